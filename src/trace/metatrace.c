@@ -1,0 +1,91 @@
+#include "trace/metatrace.h"
+
+#include "base/alloc.h"
+
+#include <pthread.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MAX_EVENTS (1 << 18)
+
+atomic_bool metatrace_enabled;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct metatrace_batch pending;
+static size_t capacity;
+
+uint64_t metatrace_now(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_BOOTTIME, &now);
+	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static void append_locked(const struct metatrace_event *event)
+{
+	if (pending.count == MAX_EVENTS) {
+		pending.overran = true;
+		return;
+	}
+	if (pending.count == capacity) {
+		capacity = MAX(capacity * 2, 256);
+		pending.events = xreallocarray(pending.events, capacity, sizeof(*event));
+	}
+	pending.events[pending.count++] = *event;
+}
+
+static void add(struct metatrace_event event)
+{
+	event.tid = (uint32_t)gettid();
+	pthread_mutex_lock(&lock);
+	if (metatrace_is_on())
+		append_locked(&event);
+	pthread_mutex_unlock(&lock);
+}
+
+void metatrace_add_span(enum metatrace_span span, uint64_t start_ns)
+{
+	add((struct metatrace_event){
+		.id = span, .start_ns = start_ns, .duration_ns = metatrace_now() - start_ns });
+}
+
+void metatrace_add_counter(enum metatrace_counter counter, int64_t value)
+{
+	add((struct metatrace_event){ .id = counter,
+				      .is_counter = true,
+				      .start_ns = metatrace_now(),
+				      .value = (int32_t)MIN(value, INT32_MAX) });
+}
+
+struct metatrace_batch metatrace_take(void)
+{
+	pthread_mutex_lock(&lock);
+	struct metatrace_batch batch = pending;
+	pending = (struct metatrace_batch){ 0 };
+	capacity = 0;
+	pthread_mutex_unlock(&lock);
+	return batch;
+}
+
+void metatrace_set_enabled(bool enabled)
+{
+	atomic_store_explicit(&metatrace_enabled, enabled, memory_order_relaxed);
+	if (!enabled)
+		free(metatrace_take().events);
+}
+
+const char *metatrace_event_name(const struct metatrace_event *event)
+{
+	if (event->is_counter)
+		return event->id == METATRACE_HEAP_RING_BYTES ? "HEAP_RING_BYTES" : NULL;
+	switch (event->id) {
+	case METATRACE_HEAP_DRAIN:
+		return "HEAP_DRAIN";
+	case METATRACE_HEAP_UNWIND:
+		return "HEAP_UNWIND";
+	case METATRACE_HEAP_DUMP:
+		return "HEAP_DUMP";
+	default:
+		return NULL;
+	}
+}
