@@ -1,0 +1,230 @@
+// A recording in memory. Every output format is a view of this, most through report/query.h.
+//
+// Tables refer to each other by index. Strings belong to the profile, are never NULL unless a
+// comment says so, and come from the file: treat them as hostile. Times are
+// nanoseconds since the recording began. A loaded profile does not change.
+#pragma once
+
+#include "base/error.h"
+
+#define PROFILE_NONE UINT32_MAX
+#define PROFILE_DEFAULT_HEAP "libc.malloc"
+#define PROFILE_SIZE_CLASSES 48 // Class N holds blocks of 2^(N-1) < size <= 2^N bytes.
+
+struct query;
+
+struct profile_mapping {
+	const char *path;			     // "" if unknown.
+	const char *build_id;			     // Hexadecimal, or "".
+	uint64_t start, end, file_offset, load_bias; // As in the first process that mapped it.
+};
+
+enum function_role {
+	ROLE_PROGRAM,
+	ROLE_ALLOCATOR, // malloc, operator new, xmalloc, Rust's shims: never to blame for memory.
+	ROLE_LIBRARY,	// A language's own containers and runtime: their caller is to blame.
+	ROLE_KERNEL,
+	ROLE_PROFILER, // Stands for all time spent inside libcairn.so.
+	ROLE_MARKER,   // No code: the root of a stack that was cut, or a missing stack.
+};
+
+// One for each distinct name.
+struct profile_function {
+	const char *name;   // Demangled, or "library+0xOFFSET" if !named.
+	const char *symbol; // As recorded, perhaps mangled.
+	enum function_role role;
+	bool named;
+};
+
+// A line in a function. An inlined call is a frame of its own, with its caller's address.
+struct profile_frame {
+	uint32_t function;
+	uint32_t mapping;
+	uint64_t address; // In the ELF file's own terms.
+	const char *file; // "" if unknown.
+	uint32_t line;	  // 0 if unknown.
+	bool inlined;	  // Into the frame of the parent stack.
+};
+
+// Stacks form a trie. Stack 0 is the empty one and has no frame; a parent's index is always below
+// its children's, so one pass in either direction visits the trie top-down or bottom-up.
+struct profile_stack {
+	uint32_t parent;
+	uint32_t frame; // The innermost one.
+	uint32_t depth;
+	bool cut; // Its root is a ROLE_MARKER frame: it does not reach the thread's first frame.
+};
+
+enum process_end {
+	PROCESS_RUNNING, // Or not known to have ended.
+	PROCESS_EXITED,
+	PROCESS_SIGNALED,
+	PROCESS_OOM_KILLED,
+	PROCESS_REPLACED, // By exec; what the pid ran next is another profile_process.
+};
+
+struct profile_process {
+	int32_t pid;
+	const char *name;    // Base name of argument 0, or "pid N".
+	const char *command; // Arguments joined by spaces, or "".
+	enum process_end end;
+	int status; // The exit status or the signal.
+	uint64_t end_ns;
+};
+
+// Thread id 0 stands for "not recorded".
+struct profile_thread {
+	uint32_t process;
+	int32_t tid;
+	const char *name;
+};
+
+// Estimates, already scaled for sampling.
+struct heap_counts {
+	int64_t allocated, freed, temporary;		  // Bytes.
+	int64_t alloc_count, free_count, temporary_count; // Blocks.
+	float allocated_variance, freed_variance;	  // Of the bytes; 0 in exact mode.
+};
+
+// One heap of one process.
+struct profile_heap {
+	uint32_t process;
+	const char *name;
+	uint64_t interval, first_interval; // Bytes between samples; 1 is exact.
+	int64_t peak_bytes;
+	uint64_t peak_ns;
+	uint64_t samples, complete_stacks, lost;
+	bool from_startup;
+	bool true_peak; // Otherwise the peak is that of the largest snapshot.
+	bool peak_only; // Recorded with dump_at_max: the counts are those of the peak.
+	bool overran, corrupted, rejected, hit_guardrail, client_error;
+};
+
+// What one thread allocated from one heap with one stack.
+struct profile_site {
+	uint32_t heap, thread, stack;
+	struct heap_counts total;	// At the last snapshot.
+	int64_t peak_bytes, peak_count; // Live when its heap was largest.
+};
+
+// Estimated blocks of one size class that a site allocated over the whole run.
+struct profile_block_size {
+	uint32_t site;
+	uint32_t size_class;
+	int64_t count;
+};
+
+struct profile_snapshot {
+	uint32_t heap;
+	uint64_t time_ns;
+	int64_t live_bytes; // Of the whole heap.
+	const char *name;   // Given by the program, or NULL.
+};
+
+// By how much a site's counts rose between its heap's previous snapshot and this one.
+struct profile_change {
+	uint32_t site, snapshot;
+	struct heap_counts rise;
+};
+
+struct profile_cpu_sample {
+	uint64_t time_ns;
+	uint32_t thread, stack;
+	uint32_t count;	 // Samples taken; above 1 where history was merged.
+	uint32_t weight; // Samples stood for; above count where the recording thinned out.
+	uint64_t events; // Nanoseconds if profile_cpu.is_time, otherwise events; 0 if unknown.
+};
+
+struct profile_cpu {
+	bool recorded;
+	const char *event; // Such as "cpu-clock".
+	bool is_time;
+	uint64_t frequency_hz; // 0 when sampling by period.
+	uint64_t lost, skipped;
+	uint64_t used_ns; // CPU time that the samples should account for; 0 if unknown.
+	bool kernel_excluded, timer_fallback, hit_guardrail, thinned;
+};
+
+// Something that the recorder had to say.
+struct profile_message {
+	int32_t pid; // 0 for the whole recording.
+	const char *text;
+	const char *hint; // Or NULL.
+	bool about_heap, about_cpu;
+	bool loses_data;
+};
+
+enum profile_file_state {
+	PROFILE_FILE_COMPLETE,
+	PROFILE_FILE_UNFINISHED, // Still being written, or its recorder was killed.
+	PROFILE_FILE_CUT,	 // Cut or damaged; see file_problem.
+};
+
+#define PROFILE_TABLE(type)      \
+	struct {                 \
+		type *items;     \
+		size_t count;    \
+		size_t capacity; \
+	}
+
+struct profile {
+	const char *path;
+	const char *command; // What was recorded, or "".
+	uint64_t file_bytes;
+	enum profile_file_state file_state;
+	const char *file_problem;   // Or NULL.
+	uint64_t damaged_records;   // Undecodable, or referring to something undefined.
+	uint64_t dropped_packets;   // Gaps that the tracing service reported.
+	uint64_t start_realtime_ns; // Since 1970; 0 if unknown.
+	uint64_t duration_ns;
+	bool history_merged; // Neighbouring changes or samples were merged to bound memory.
+
+	PROFILE_TABLE(struct profile_mapping) mappings;
+	PROFILE_TABLE(struct profile_function) functions;
+	PROFILE_TABLE(struct profile_frame) frames;
+	PROFILE_TABLE(struct profile_stack) stacks;
+	PROFILE_TABLE(struct profile_process) processes;
+	PROFILE_TABLE(struct profile_thread) threads;
+	PROFILE_TABLE(struct profile_heap) heaps;
+	PROFILE_TABLE(struct profile_site) sites;
+	PROFILE_TABLE(struct profile_block_size) block_sizes;
+	PROFILE_TABLE(struct profile_snapshot) snapshots; // Those of one heap are in time order.
+	PROFILE_TABLE(struct profile_change) changes;	  // In order of snapshot.
+	PROFILE_TABLE(struct profile_cpu_sample) cpu_samples; // In file order.
+	PROFILE_TABLE(struct profile_message) messages;
+	struct profile_cpu cpu;
+
+	struct profile_storage *storage; // Owns the strings.
+};
+
+// All zero is a good default.
+struct profile_options {
+	const char *const *debug_dirs; // Searched for names that the recording lacks.
+	size_t debug_dir_count;
+	const struct query *query; // If set, its moments stay exact when history is merged.
+	size_t history_limit;	   // Changes and samples kept before merging; 0 for the default.
+};
+
+// A cut or damaged file loads as far as it goes. An empty or foreign one is an error.
+struct error *profile_load(const char *path, const struct profile_options *options,
+			   struct profile **ret);
+struct error *profile_load_memory(const void *bytes, size_t size,
+				  const struct profile_options *options, struct profile **ret);
+void profile_destroy(struct profile *profile);
+
+static inline void drop_profile(struct profile **profile)
+{
+	profile_destroy(*profile);
+}
+
+// The innermost frame and function of a stack other than 0.
+static inline const struct profile_frame *stack_frame(const struct profile *profile, uint32_t stack)
+{
+	return &profile->frames.items[profile->stacks.items[stack].frame];
+}
+
+static inline const struct profile_function *stack_function(const struct profile *profile,
+							    uint32_t stack)
+{
+	return &profile->functions.items[stack_frame(profile, stack)->function];
+}
