@@ -53,11 +53,10 @@ struct error *heap_session_start(struct heap_service *service, const struct heap
 // Adds a running process to the targets.
 void heap_session_add_pid(struct heap_session *session, pid_t pid);
 
-// Call this before ptrace loads a client into the process. It adds the pid to the targets and gives
-// the address to hand to that client, which lives as long as the service. The handshake is served
-// by the loop, so the attach must not keep the loop from running while the client waits for it.
-struct error *heap_session_expect(struct heap_session *session, pid_t pid,
-				  const char **address_ret);
+// Takes over the socket on which a client that ptrace is about to load will say hello, and makes
+// the process a target. It fits attach_request.adopt, with the session as context. Any thread may
+// call it until the session stops, and the handshake needs no help from the loop.
+void heap_session_adopt(void *session, int socket, pid_t pid, uid_t uid, gid_t gid);
 
 // Dumps every heap of every process, without waiting for it. `name` is NULL or names the snapshot.
 void heap_session_dump(struct heap_session *session, const char *name);
