@@ -13,7 +13,6 @@
 #include <sys/types.h>
 
 struct image;
-struct image_cache;
 struct space;
 
 enum mapping_kind {
@@ -46,7 +45,7 @@ struct space_owner {
 
 // An empty space. Takes hold of the process's root directory, so that its files can still be
 // opened after it has gone.
-struct space *space_create(struct image_cache *images, struct space_owner owner);
+struct space *space_create(struct space_owner owner);
 void space_destroy(struct space *space);
 
 // A child's space, in constant time: the mappings are shared until either side changes them.
