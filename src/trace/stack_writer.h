@@ -18,7 +18,7 @@
 struct stack_writer;
 
 // Writes the sequence's opening packet, with the defaults unless they are NULL. The sequence
-// remains the caller's.
+// remains the caller's. The trie may be NULL if stack_writer_intern() is never called.
 struct stack_writer *stack_writer_create(struct frame_table *frames, struct stack_trie *trie,
 					 struct sequence *sequence,
 					 const Trace__PacketDefaults *defaults);
@@ -34,9 +34,10 @@ void stack_writer_clear(struct stack_writer *writer, const Trace__PacketDefaults
 // is that of the process whose sample it is. The empty stack is written as one ERROR frame.
 uint64_t stack_writer_intern(struct stack_writer *writer, const struct stack *stack, pid_t pid);
 
-// A fresh id on every call, for the caller to keep. It lets a heap retire a stack's totals and
-// start them again from zero while other processes keep the stack alive.
-uint64_t stack_writer_define(struct stack_writer *writer, const struct stack *stack, pid_t pid);
+// A fresh id on every call, for the caller to keep: a heap's ids must be private to one process.
+// The frames come innermost first. It needs no trie, so it may run on a thread that has none.
+uint64_t stack_writer_define(struct stack_writer *writer, const struct frame *const *frames,
+			     size_t count, pid_t pid);
 
 // Writes the definitions made since the last call.
 void stack_writer_flush(struct stack_writer *writer);
