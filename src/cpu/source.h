@@ -12,8 +12,17 @@
 #include "cpu/config.h"
 
 struct cpu_source;
+struct frame_table;
 struct loop;
+struct notes;
 struct sink;
+
+// The recording's own, all of which must outlive the source.
+struct cpu_output {
+	struct sink *sink;
+	struct frame_table *frames;
+	struct notes *notes;
+};
 
 // Each may be NULL. They are called from the loop, and may destroy the source.
 struct cpu_callbacks {
@@ -34,9 +43,9 @@ struct cpu_stats {
 };
 
 // Checks and copies the config. Opens nothing and starts no thread yet, so the caller may still
-// fork. The loop and the sink must outlive the source.
+// fork. The loop must outlive the source.
 struct error *cpu_source_create(const struct cpu_config *config, struct loop *loop,
-				struct sink *sink, struct cpu_callbacks callbacks,
+				struct cpu_output output, struct cpu_callbacks callbacks,
 				struct cpu_source **ret);
 
 // Samples a single-threaded process that is waiting to call exec, from that exec on. It need not
