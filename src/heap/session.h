@@ -4,9 +4,21 @@
 
 #include "heap/config.h"
 
+struct frame_table;
 struct heap_service;
 struct heap_session;
+struct memory_source;
+struct notes;
 struct sink;
+
+// The recording's own; they must last until the session has stopped. The session names its
+// processes and threads in the notes. Turning events into notices is left to the observer.
+struct heap_output {
+	struct sink *sink;
+	struct frame_table *frames; // It applies skip_symbol_prefix.
+	struct notes *notes;
+	struct memory_source *memory; // May be NULL.
+};
 
 enum heap_event_kind {
 	HEAP_EVENT_CONNECTED, // A process, or a new program in it after exec, is being profiled.
@@ -45,9 +57,9 @@ struct heap_observer {
 	void *context;
 };
 
-// Checks and copies the config, and starts to want its targets. The sink must outlive the session.
+// Checks and copies the config, and starts to want its targets.
 struct error *heap_session_start(struct heap_service *service, const struct heap_config *config,
-				 struct sink *sink, struct heap_observer observer,
+				 struct heap_output output, struct heap_observer observer,
 				 struct heap_session **ret);
 
 // Adds a running process to the targets.
