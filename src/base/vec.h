@@ -20,9 +20,7 @@
 void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
 	__attribute__((returns_nonnull));
 
-// NOLINTBEGIN(bugprone-sizeof-expression): items may be pointers.
 #define VEC_ITEM_SIZE(vec) sizeof(__typeof__(*(vec)->items))
-// NOLINTEND(bugprone-sizeof-expression)
 
 #define VEC_RESERVE(vec, wanted)                                         \
 	((void)(UNLIKELY((wanted) > (vec)->capacity || !(vec)->items) && \
@@ -63,8 +61,8 @@ void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
 
 // `item` is a pointer to each item in turn. The vector must not grow meanwhile.
 // NOLINTBEGIN(bugprone-macro-parentheses): item is a name to declare.
-#define VEC_EACH(item, vec)                                \
-	for (__typeof__((vec)->items) item = (vec)->items; \
+#define VEC_EACH(item, vec)                                  \
+	for (__typeof__(*(vec)->items) *item = (vec)->items; \
 	     item && item < (vec)->items + (vec)->count; item++)
 // NOLINTEND(bugprone-macro-parentheses)
 
