@@ -81,20 +81,6 @@ struct map_entry {
 // Adds a range, in place of whatever it overlaps.
 void space_map(struct space *space, const struct map_entry *entry);
 
-// A library as the program's loader describes it.
-struct library_identity {
-	uint64_t start, end; // All of its segments.
-	uint64_t bias;
-	const uint8_t *build_id;
-	size_t build_id_size; // May be 0.
-	const char *path;     // May be NULL.
-};
-
-// From now on this library is at this range, whatever was there before. Works after the library
-// was unloaded or the process has gone, if the engine has its image or can open its path. Reads
-// the maps only when it must.
-void space_load_library(struct space *space, const struct library_identity *library);
-
 // Opens now every file not yet opened, for a process that may soon be out of reach.
 void space_open_files(struct space *space);
 

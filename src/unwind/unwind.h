@@ -5,6 +5,7 @@
 // that cannot be finished is returned as far as it is certain, with the reason.
 #pragma once
 
+#include "arch/regs.h"
 #include "unwind/space.h"
 
 // The values of Perfetto's StackUnwindError.
@@ -23,42 +24,8 @@ enum unwind_error {
 // Perfetto's name for it, such as "MEMORY_INVALID".
 const char *unwind_error_name(enum unwind_error error);
 
-// DWARF's numbering for x86-64.
-enum unwind_register {
-	UNWIND_RAX,
-	UNWIND_RDX,
-	UNWIND_RCX,
-	UNWIND_RBX,
-	UNWIND_RSI,
-	UNWIND_RDI,
-	UNWIND_RBP,
-	UNWIND_RSP,
-	UNWIND_R8,
-	UNWIND_R9,
-	UNWIND_R10,
-	UNWIND_R11,
-	UNWIND_R12,
-	UNWIND_R13,
-	UNWIND_R14,
-	UNWIND_R15,
-	UNWIND_RIP,
-	UNWIND_REGISTER_COUNT,
-};
-
-struct unwind_regs {
-	uint64_t value[UNWIND_REGISTER_COUNT];
-	uint32_t known; // A bit for each register. RIP and RSP are needed.
-};
-
-static inline void unwind_regs_set(struct unwind_regs *regs, enum unwind_register which,
-				   uint64_t value)
-{
-	regs->value[which] = value;
-	regs->known |= 1u << which;
-}
-
 struct unwind_input {
-	struct unwind_regs regs;
+	struct regs regs; // The program counter and the stack pointer are needed.
 	// RIP follows a call, as in a hook's caller. False for an interrupted instruction.
 	bool pc_is_return_address;
 	// A copy of the memory from RSP upwards. If NULL, the space's mem descriptor is read, and
@@ -108,3 +75,28 @@ struct unwind_result unwind_stack(struct unwinder *unwinder, struct space *space
 struct unwind_result unwind_chain(struct unwinder *unwinder, struct space *space,
 				  const struct unwind_input *input, struct unwind_frame *frames,
 				  size_t capacity);
+
+// Describes one address of a stack that a client walked, as the unwinder would have.
+struct unwind_frame unwind_frame_at(struct unwinder *unwinder, struct space *space, uint64_t pc,
+				    bool is_return_address);
+
+// Older spellings.
+#define unwind_regs regs
+#define unwind_regs_set regs_set
+#define UNWIND_RAX X86_RAX
+#define UNWIND_RBX X86_RBX
+#define UNWIND_RCX X86_RCX
+#define UNWIND_RDX X86_RDX
+#define UNWIND_RSI X86_RSI
+#define UNWIND_RDI X86_RDI
+#define UNWIND_RBP X86_RBP
+#define UNWIND_RSP X86_RSP
+#define UNWIND_RIP X86_RIP
+#define UNWIND_R8 X86_R8
+#define UNWIND_R9 X86_R9
+#define UNWIND_R10 X86_R10
+#define UNWIND_R11 X86_R11
+#define UNWIND_R12 X86_R12
+#define UNWIND_R13 X86_R13
+#define UNWIND_R14 X86_R14
+#define UNWIND_R15 X86_R15
