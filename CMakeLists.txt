@@ -63,6 +63,9 @@ add_library(engine STATIC ${engine_sources} ${proto_sources})
 add_dependencies(engine protos)
 target_include_directories(engine SYSTEM PUBLIC ${GENERATED})
 target_compile_definitions(engine PUBLIC CAIRN_VERSION="${PROJECT_VERSION}")
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_source_files_properties(src/recording/client_library.c PROPERTIES
+                            COMPILE_DEFINITIONS CAIRN_BIN_TO_LIB="${bin_to_lib}")
 target_link_libraries(engine PUBLIC PkgConfig::ENGINE_LIBRARIES ${LIBIBERTY} Threads::Threads m)
 
 if(CAIRN_VARIANT STREQUAL "asan")

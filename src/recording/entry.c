@@ -1,0 +1,200 @@
+#include "recording/entry.h"
+
+#include "attach/attach.h"
+#include "base/clock.h"
+#include "base/loop.h"
+#include "base/map.h"
+#include "base/thread.h"
+#include "heap/service.h"
+#include "recording/client_library.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#define WATCH_PERIOD_NS (200 * NS_PER_MS)
+
+enum sighting {
+	UNSEEN,
+	// A new process gets a round's grace: it may be about to connect, or to run exec.
+	SEEN_ONCE,
+	DEALT_WITH,
+};
+
+struct attempt {
+	pid_t pid;
+	struct error *failure;
+};
+
+struct entry {
+	struct loop *loop;
+	struct heap_service *service;
+	struct heap_session *session;
+	struct heap_config *config;
+	enum recording_entry mode;
+	struct entry_callbacks callbacks;
+	struct loop_timer timer;
+	struct map sightings; // Of the processes that matched in the last round, by pid.
+	bool first_round;
+	char *library;
+	// The thread has the attempts to itself until it is joined.
+	VEC(struct attempt) attempts;
+	pthread_t thread;
+	bool thread_runs;
+	atomic_bool cancelled;
+};
+
+static void begin_round(void *data);
+
+static void end_round(void *data)
+{
+	struct entry *entry = data;
+	if (entry->thread_runs)
+		pthread_join(entry->thread, NULL);
+	entry->thread_runs = false;
+	VEC_EACH(attempt, &entry->attempts) {
+		struct proc_stat stat;
+		bool has_ended = proc_read_stat(attempt->pid, &stat) || stat.state == 'Z';
+		// That a passer-by has ended is no news.
+		if (attempt->failure && (entry->first_round || !has_ended))
+			entry->callbacks.refused(entry->callbacks.context, attempt->pid,
+						 attempt->failure);
+		else
+			error_destroy(attempt->failure);
+	}
+	entry->attempts.count = 0;
+	if (entry->first_round)
+		entry->callbacks.first_round_done(entry->callbacks.context);
+	entry->first_round = false;
+	if (entry->mode == RECORDING_ENTRY_KEEP_WATCH)
+		loop_timer_start(entry->loop, &entry->timer, WATCH_PERIOD_NS, 0, begin_round,
+				 entry);
+}
+
+static void *attach_to_all(void *data)
+{
+	struct entry *entry = data;
+	VEC_EACH(attempt, &entry->attempts) {
+		if (attempt->failure || entry->cancelled)
+			continue;
+		struct attach_request request = { .pid = attempt->pid,
+						  .library = entry->library,
+						  .adopt = heap_session_adopt,
+						  .context = entry->session };
+		struct attach_result result;
+		attempt->failure = attach_process(&request, &result);
+	}
+	loop_post(entry->loop, end_round, entry);
+	return NULL;
+}
+
+static struct error *explain_absence(pid_t pid, enum heap_client_state state)
+{
+	struct proc_stat stat;
+	if (proc_read_stat(pid, &stat))
+		return error_from_errno(ESRCH, "cannot profile the heap of process %d", pid);
+	struct error *err = error_create(
+		"cannot profile the heap of %s (pid %d): %s", stat.comm, pid,
+		state == HEAP_CLIENT_ABSENT ? "it has no client"
+					    : "its client watches another run directory");
+	error_hint(err, "start the program with LD_PRELOAD=libcairn.so and the same CAIRN_RUN_DIR");
+	return error_hint(err, "or let cairn enter it with ptrace: cairn daemon --attach");
+}
+
+static void consider(struct entry *entry, pid_t pid)
+{
+	if (heap_session_has_process(entry->session, pid))
+		return;
+	uint64_t least_memory = entry->config->min_anonymous_memory_kb * KIB;
+	if (least_memory && proc_anonymous_bytes(pid) < least_memory)
+		return;
+	enum heap_client_state state = heap_service_probe(entry->service, pid);
+	if (state == HEAP_CLIENT_DORMANT)
+		return;
+	struct error *failure = NULL;
+	if (entry->mode == RECORDING_ENTRY_EXPLAIN)
+		failure = explain_absence(pid, state);
+	else if (!entry->library)
+		failure = client_library_find(&entry->library);
+	VEC_PUSH(&entry->attempts, { pid, failure });
+}
+
+static void list_targets(const struct entry *entry, pid_list *targets)
+{
+	const struct heap_config *config = entry->config;
+	if (config->names.count || config->process_cmdline.count) {
+		CLEANUP(drop_vec) pid_list all = { 0 };
+		proc_list_processes(&all);
+		VEC_EACH(pid, &all) {
+			struct proc_stat stat;
+			if (*pid != getpid() && heap_config_matches_process(config, *pid) &&
+			    !proc_read_stat(*pid, &stat) && !stat.is_kernel_thread &&
+			    stat.state != 'Z')
+				VEC_PUSH(targets, *pid);
+		}
+	}
+	for (size_t i = 0; entry->first_round && i < config->pid_count; i++)
+		VEC_PUSH(targets, config->pids[i]);
+}
+
+static void begin_round(void *data)
+{
+	struct entry *entry = data;
+	CLEANUP(drop_vec) pid_list targets = { 0 };
+	CLEANUP(map_deinit) struct map earlier = entry->sightings;
+	entry->sightings = (struct map){ 0 };
+	if (!entry->config->no_running)
+		list_targets(entry, &targets);
+	VEC_EACH(pid, &targets) {
+		if (map_find(&entry->sightings, *pid))
+			continue;
+		uint64_t before =
+			entry->first_round ? SEEN_ONCE : map_insert(&earlier, *pid)->value;
+		map_insert(&entry->sightings, *pid)->value =
+			before == UNSEEN ? SEEN_ONCE : DEALT_WITH;
+		if (before == SEEN_ONCE)
+			consider(entry, *pid);
+	}
+	if (!entry->attempts.count || entry->mode == RECORDING_ENTRY_EXPLAIN) {
+		end_round(entry);
+		return;
+	}
+	struct error *err = thread_start(&entry->thread, "cairn-attach", attach_to_all, entry);
+	entry->thread_runs = !err;
+	if (err)
+		attach_to_all(entry);
+	error_destroy(err);
+}
+
+struct entry *entry_start(struct loop *loop, struct heap_service *service,
+			  struct heap_session *session, const struct heap_config *config,
+			  enum recording_entry mode, struct entry_callbacks callbacks)
+{
+	struct entry *entry = NEW(struct entry);
+	*entry = (struct entry){ .loop = loop,
+				 .service = service,
+				 .session = session,
+				 .config = heap_config_clone(config),
+				 .mode = mode,
+				 .callbacks = callbacks,
+				 .first_round = true };
+	entry->config->all = false;
+	loop_post(loop, begin_round, entry);
+	return entry;
+}
+
+void entry_destroy(struct entry *entry)
+{
+	entry->cancelled = true;
+	if (entry->thread_runs)
+		pthread_join(entry->thread, NULL);
+	loop_cancel_posts(entry->loop, entry);
+	loop_timer_stop(entry->loop, &entry->timer);
+	VEC_EACH(attempt, &entry->attempts)
+		error_destroy(attempt->failure);
+	VEC_FREE(&entry->attempts);
+	map_deinit(&entry->sightings);
+	heap_config_destroy(entry->config);
+	free(entry->library);
+	free(entry);
+}
