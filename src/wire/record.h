@@ -41,6 +41,7 @@ enum record_type {
 	RECORD_OWN_MEMORY,
 	RECORD_CPU_SAMPLE,
 	RECORD_PROCESS,
+	RECORD_EXIT,
 	RECORD_TYPES,
 };
 
@@ -53,6 +54,8 @@ enum record_flag {
 	// ALLOC in WIRE_HEAP_MMAP: the result of mremap. It counts only if the thread's last
 	// provisional UNMAP removed something.
 	RECORD_REMAPPED = 1 << 2,
+	// OWN_MEMORY: the range is the allocator's, not cairn's.
+	RECORD_BY_ALLOCATOR = 1 << 3,
 	// Bits 4 to 7 are for the owner of a heap to define.
 };
 
@@ -159,7 +162,8 @@ struct record_thread {
 
 // RECORD_HEAP: the header's heap id has this name. Store its interval in ring_control.intervals
 // (0 to leave it off), then answer. RECORD_SNAPSHOT: the program asks for a snapshot of this name,
-// at this point in the order of records.
+// at this point in the order of records. RECORD_EXIT: the process is exiting, and waits while the
+// engine takes a last look at it; more records may follow.
 struct record_name {
 	struct record_header header;
 	uint32_t ticket;
