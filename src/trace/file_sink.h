@@ -12,7 +12,7 @@
 struct file_sink_options {
 	const char *path;  // For messages.
 	uint64_t max_size; // 0 for no limit.
-	// May be NULL. Called once, on the sink's thread, when writing fails.
+	// May be NULL. Called once, on any thread, when writing fails.
 	void (*on_failure)(void *context);
 	void *context;
 };
