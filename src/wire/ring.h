@@ -59,6 +59,33 @@ struct ring_control {
 };
 _Static_assert(sizeof(struct ring_control) <= RING_CONTROL_BYTES, "the control block fits");
 
+// Tickets are even and never 0.
+static inline struct ring_reply *ring_reply_for(struct ring_control *control, uint32_t ticket)
+{
+	return &control->replies[ticket / 2 % RING_REPLY_SLOTS];
+}
+
+// Small rings take only short records, and so cut stacks sooner.
+static inline uint64_t ring_max_record_bytes(uint64_t ring_bytes)
+{
+	return ring_bytes / 4 < sizeof(union record) ? ring_bytes / 4 : sizeof(union record);
+}
+
+union ring_header {
+	struct record_header fields;
+	uint64_t word;
+};
+
+static inline uint64_t ring_pack_header(struct record_header header)
+{
+	return (union ring_header){ .fields = header }.word;
+}
+
+static inline struct record_header ring_unpack_header(uint64_t word)
+{
+	return (union ring_header){ .word = word }.fields;
+}
+
 enum wire_request {
 	WIRE_REQUEST_ALLOCATOR = 1 << 0
 }; // Asks for a RECORD_ALLOCATOR.
