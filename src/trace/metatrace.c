@@ -1,9 +1,7 @@
 #include "trace/metatrace.h"
 
-#include "base/alloc.h"
+#include "base/thread.h"
 
-#include <pthread.h>
-#include <time.h>
 #include <unistd.h>
 
 #define MAX_EVENTS (1 << 18)
@@ -12,58 +10,36 @@ atomic_bool metatrace_enabled;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct metatrace_batch pending;
-static size_t capacity;
-
-uint64_t metatrace_now(void)
-{
-	struct timespec now;
-	clock_gettime(CLOCK_BOOTTIME, &now);
-	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
-static void append_locked(const struct metatrace_event *event)
-{
-	if (pending.count == MAX_EVENTS) {
-		pending.overran = true;
-		return;
-	}
-	if (pending.count == capacity) {
-		capacity = MAX(capacity * 2, 256);
-		pending.events = xreallocarray(pending.events, capacity, sizeof(*event));
-	}
-	pending.events[pending.count++] = *event;
-}
 
 static void add(struct metatrace_event event)
 {
 	event.tid = (uint32_t)gettid();
-	pthread_mutex_lock(&lock);
-	if (metatrace_is_on())
-		append_locked(&event);
-	pthread_mutex_unlock(&lock);
+	LOCK_SCOPE(&lock);
+	if (pending.events.count == MAX_EVENTS)
+		pending.overran = true;
+	else if (metatrace_is_on())
+		VEC_PUSH(&pending.events, event);
 }
 
 void metatrace_add_span(enum metatrace_span span, uint64_t start_ns)
 {
 	add((struct metatrace_event){
-		.id = span, .start_ns = start_ns, .duration_ns = metatrace_now() - start_ns });
+		.id = span, .start_ns = start_ns, .duration_ns = boottime_ns() - start_ns });
 }
 
 void metatrace_add_counter(enum metatrace_counter counter, int64_t value)
 {
 	add((struct metatrace_event){ .id = counter,
 				      .is_counter = true,
-				      .start_ns = metatrace_now(),
+				      .start_ns = boottime_ns(),
 				      .value = (int32_t)MIN(value, INT32_MAX) });
 }
 
 struct metatrace_batch metatrace_take(void)
 {
-	pthread_mutex_lock(&lock);
+	LOCK_SCOPE(&lock);
 	struct metatrace_batch batch = pending;
 	pending = (struct metatrace_batch){ 0 };
-	capacity = 0;
-	pthread_mutex_unlock(&lock);
 	return batch;
 }
 
@@ -71,7 +47,7 @@ void metatrace_set_enabled(bool enabled)
 {
 	atomic_store_explicit(&metatrace_enabled, enabled, memory_order_relaxed);
 	if (!enabled)
-		free(metatrace_take().events);
+		free(metatrace_take().events.items);
 }
 
 const char *metatrace_event_name(const struct metatrace_event *event)

@@ -4,7 +4,8 @@
 // Report batches, not single ring records: an event takes a lock while the metatrace is on.
 #pragma once
 
-#include "base/macros.h"
+#include "base/clock.h"
+#include "base/vec.h"
 
 #include <stdatomic.h>
 
@@ -34,7 +35,6 @@ enum metatrace_counter {
 
 extern atomic_bool metatrace_enabled;
 
-uint64_t metatrace_now(void);
 void metatrace_add_span(enum metatrace_span span, uint64_t start_ns);
 void metatrace_add_counter(enum metatrace_counter counter, int64_t value);
 
@@ -65,7 +65,7 @@ static inline void metatrace_scope_end(const struct metatrace_scope *scope)
 #define METATRACE_SCOPE(which)                                                           \
 	CLEANUP(metatrace_scope_end)                                                     \
 	__attribute__((unused)) const struct metatrace_scope metatrace_scope_##which = { \
-		which, metatrace_is_on() ? metatrace_now() : 0                           \
+		which, metatrace_is_on() ? boottime_ns() : 0                             \
 	}
 
 // The collecting side, for one thread.
@@ -80,8 +80,7 @@ struct metatrace_event {
 };
 
 struct metatrace_batch {
-	struct metatrace_event *events; // The caller frees them.
-	size_t count;
+	VEC(struct metatrace_event) events; // The caller frees them.
 	bool overran; // Later events were dropped because the buffer was full.
 };
 
