@@ -13,13 +13,11 @@ struct recording;
 
 // Each may be NULL. None may finish the recording: post that to the loop.
 struct recording_observer {
-	// A process has come under the recording's eye, by its client or by being entered.
+	// A process's heap is being recorded from now on.
 	void (*process)(void *context, pid_t pid);
 	// Its heap will not be recorded. Returns true if it has told the user; otherwise the
 	// recording prints a warning.
 	bool (*refused)(void *context, pid_t pid, const struct error *why);
-	// The processes that ran when a heap source was added have been entered, or refused.
-	void (*entered)(void *context);
 	// A guardrail has ended a source.
 	void (*guardrail)(void *context);
 	void *context;
@@ -50,6 +48,9 @@ enum recording_entry {
 // along with the heap.
 struct error *recording_add_heap(struct recording *recording, const struct heap_config *config,
 				 enum recording_entry entry);
+
+// True until the processes that ran when a heap source was added have been entered, or refused.
+bool recording_is_entering(const struct recording *recording);
 
 // The caller starts the source, as cpu/source.h describes; the recording stops and frees it.
 struct error *recording_add_cpu(struct recording *recording, const struct cpu_config *config,
