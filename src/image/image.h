@@ -118,5 +118,5 @@ struct image_symbol {
 bool image_symbol_at(struct image *image, uint64_t address, struct image_symbol *ret);
 
 // A function or object that the file itself defines, in its default version. Linear in the number
-// of symbols. An indirect function (STT_GNU_IFUNC) is not returned.
+// of symbols. An indirect function (STT_GNU_IFUNC) is not returned. ret->name is `name` itself.
 bool image_symbol_named(struct image *image, const char *name, struct image_symbol *ret);
