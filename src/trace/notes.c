@@ -141,7 +141,7 @@ void notes_end(struct notes *notes, const char *reason, uint64_t cpu_time_ns)
 	write_note(notes, &note);
 }
 
-static void write_names(struct notes *notes, struct map *written, pid_t id,
+static void write_names(struct notes *notes, struct map *written, pid_t id, uint64_t boottime,
 			Trace__ProcessTree *tree)
 {
 	ProtobufCBinaryData encoded = packet_encode(&tree->base);
@@ -158,12 +158,13 @@ static void write_names(struct notes *notes, struct map *written, pid_t id,
 		return;
 	entry->value = hash;
 	Trace__Packet packet = packet_now();
+	packet.timestamp = boottime ?: packet.timestamp;
 	packet.process_tree = tree;
 	packet_write(notes->sequence, &packet);
 }
 
-void notes_process(struct notes *notes, pid_t pid, pid_t ppid, uid_t uid, const char *cmdline,
-		   size_t cmdline_size)
+void notes_process_at(struct notes *notes, uint64_t boottime, pid_t pid, pid_t ppid, uid_t uid,
+		      const char *cmdline, size_t cmdline_size)
 {
 	// Servers that rewrite their title pad it with NULs.
 	size_t size = MIN(cmdline_size, (size_t)MAX_CMDLINE_BYTES);
@@ -189,7 +190,13 @@ void notes_process(struct notes *notes, pid_t pid, pid_t ppid, uid_t uid, const 
 	Trace__ProcessTree tree = TRACE__PROCESS_TREE__INIT;
 	tree.n_processes = 1;
 	tree.processes = &(Trace__Process *){ &process };
-	write_names(notes, &notes->process_names, pid, &tree);
+	write_names(notes, &notes->process_names, pid, boottime, &tree);
+}
+
+void notes_process(struct notes *notes, pid_t pid, pid_t ppid, uid_t uid, const char *cmdline,
+		   size_t cmdline_size)
+{
+	notes_process_at(notes, 0, pid, ppid, uid, cmdline, cmdline_size);
 }
 
 void notes_thread(struct notes *notes, pid_t pid, pid_t tid, const char *name)
@@ -201,5 +208,5 @@ void notes_thread(struct notes *notes, pid_t pid, pid_t tid, const char *name)
 	Trace__ProcessTree tree = TRACE__PROCESS_TREE__INIT;
 	tree.n_threads = 1;
 	tree.threads = &(Trace__Thread *){ &thread };
-	write_names(notes, &notes->thread_names, tid, &tree);
+	write_names(notes, &notes->thread_names, tid, 0, &tree);
 }

@@ -40,3 +40,7 @@ void notes_end(struct notes *notes, const char *reason, uint64_t cpu_time_ns);
 void notes_process(struct notes *notes, pid_t pid, pid_t ppid, uid_t uid, const char *cmdline,
 		   size_t cmdline_size);
 void notes_thread(struct notes *notes, pid_t pid, pid_t tid, const char *name);
+
+// The same for a name that the process took earlier: at that BOOTTIME, or now if it is 0.
+void notes_process_at(struct notes *notes, uint64_t boottime, pid_t pid, pid_t ppid, uid_t uid,
+		      const char *cmdline, size_t cmdline_size);
