@@ -52,7 +52,8 @@ struct error *config_trace_parse(const char *name, const void *bytes, size_t siz
 				 config_warn_fn *warn, struct config_trace *ret);
 void config_trace_deinit(struct config_trace *trace);
 
-// Reads a binary DataSourceConfig. After an error there is nothing to release.
+// Reads a binary DataSourceConfig. After an error there is nothing to release, and target_buffer is
+// still right unless it is 0.
 struct error *config_source_decode(const void *bytes, size_t size, config_warn_fn *warn,
 				   struct config_source *ret);
 void config_source_deinit(struct config_source *source);

@@ -69,6 +69,7 @@ struct error *config_convert_source(const struct config_origin *origin, struct c
 struct error *config_source_decode(const void *bytes, size_t size, config_warn_fn *warn,
 				   struct config_source *ret)
 {
+	*ret = (struct config_source){ 0 };
 	Config__DataSource *source = config__data_source__unpack(NULL, size, bytes);
 	if (!source)
 		return error_create("the data source's config is not a valid DataSourceConfig");

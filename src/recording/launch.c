@@ -6,6 +6,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -116,10 +117,13 @@ static _Noreturn void become_program(const struct launch_request *request, int g
 				     const struct signal_state *signals)
 {
 	extend_environment(request);
-	if (read_byte(gate) != 1)
+	if (!request->patience_ms && read_byte(gate) != 1)
 		_exit(EXIT_CAIRN_FAILED);
 	sigaction(SIGCHLD, &signals->on_child, NULL);
 	sigprocmask(SIG_SETMASK, &signals->mask, NULL);
+	if (request->patience_ms)
+		poll(&(struct pollfd){ .fd = gate, .events = POLLIN }, 1,
+		     (int)request->patience_ms);
 	execvp(request->command[0], request->command);
 	int status;
 	error_report(exec_error(request->command[0], errno, &status));

@@ -20,6 +20,9 @@ struct launch_request {
 	char *const *command;
 	const char *library;		// To preload, or NULL. See client_library_for_preload().
 	const char *const *environment; // NAME=VALUE strings to add, ending in NULL; or NULL.
+	// For a wait that may be long. Unless it is 0, signals reach the waiting process, and the
+	// program runs without a release after this long, or once the engine is gone.
+	uint32_t patience_ms;
 };
 
 struct launch {

@@ -54,6 +54,11 @@ struct notes *recording_notes(struct recording *recording)
 	return recording->notes;
 }
 
+struct heap_session *recording_heap_session(struct recording *recording)
+{
+	return recording->heaps.count ? recording->heaps.items[0].session : NULL;
+}
+
 static void give_notice(struct recording *recording, Trace__NoticeKind kind, pid_t pid,
 			const struct error *problem, bool print)
 {

@@ -36,6 +36,9 @@ struct recording *recording_create(const struct recording_options *options);
 // For notes_start() and the like.
 struct notes *recording_notes(struct recording *recording);
 
+// The first heap source, or NULL.
+struct heap_session *recording_heap_session(struct recording *recording);
+
 // What to do about a running process that a config names, by pid or by name, and that has no
 // dormant client. A config's `all` never enters anything.
 enum recording_entry {

@@ -16,7 +16,7 @@
 #define MAX_CHUNKS_PER_COMMIT 256
 #define MAX_WAITING_EVENTS 65536
 
-// With neither member set, it says that the data sources are registered.
+// With neither member set, it stands for `synced`.
 struct event {
 	Ipc__Command *command;
 	struct error *lost;
@@ -58,7 +58,7 @@ static void deliver_event(void *data)
 		observer->command(observer->context, event.command);
 		ipc__command__free_unpacked(event.command, NULL);
 	} else {
-		observer->registered(observer->context);
+		observer->synced(observer->context);
 	}
 }
 
@@ -71,7 +71,7 @@ static bool post_event(struct connection *connection, struct event event)
 	return connection->events.count < MAX_WAITING_EVENTS;
 }
 
-static void on_registered(void *context)
+static void on_synced(void *context)
 {
 	post_event(context, (struct event){ 0 });
 }
@@ -194,8 +194,10 @@ static void empty_outbox(struct connection *connection)
 			Ipc__CommitData commit = IPC__COMMIT_DATA__INIT;
 			PB_SET(&commit, flush_request_id, parcel->id);
 			port_commit(&connection->port, &commit);
-		} else {
+		} else if (parcel->kind == PARCEL_STOPPED) {
 			port_notify_stopped(&connection->port, parcel->id);
+		} else {
+			port_sync(&connection->port);
 		}
 		outbox_remove_first(connection->outbox);
 	}
@@ -256,7 +258,7 @@ struct error *connection_create(struct loop *loop, int socket, const struct port
 	};
 	pthread_mutex_init(&connection->lock, NULL);
 	port_init(&connection->port, identity,
-		  (struct port_handler){ on_registered, on_command, connection });
+		  (struct port_handler){ on_synced, on_command, connection });
 	struct error *err =
 		outbox_create(&connection->outbox)
 			?: thread_start(&connection->thread, "cairn-traced", serve, connection);
@@ -271,7 +273,6 @@ void connection_destroy(struct connection *connection)
 {
 	if (!connection)
 		return;
-	outbox_wait_until_empty(connection->outbox);
 	outbox_close(connection->outbox);
 	pthread_join(connection->thread, NULL);
 	loop_cancel_posts(connection->loop, connection);
@@ -286,10 +287,15 @@ struct sink *connection_create_sink(struct connection *connection, uint32_t targ
 
 void connection_acknowledge_flush(struct connection *connection, uint64_t request_id)
 {
-	outbox_acknowledge(connection->outbox, PARCEL_FLUSHED, request_id);
+	outbox_add_message(connection->outbox, PARCEL_FLUSHED, request_id);
 }
 
 void connection_acknowledge_stop(struct connection *connection, uint64_t instance_id)
 {
-	outbox_acknowledge(connection->outbox, PARCEL_STOPPED, instance_id);
+	outbox_add_message(connection->outbox, PARCEL_STOPPED, instance_id);
+}
+
+void connection_sync(struct connection *connection)
+{
+	outbox_add_message(connection->outbox, PARCEL_SYNC, 0);
 }

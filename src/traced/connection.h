@@ -10,7 +10,8 @@ struct loop;
 struct sink;
 
 struct connection_observer {
-	void (*registered)(void *context);
+	// The data sources are registered or, later, connection_sync() is answered.
+	void (*synced)(void *context);
 	void (*command)(void *context, const Ipc__Command *command);
 	// The last call. It takes over the error, and may destroy the connection.
 	void (*lost)(void *context, struct error *why);
@@ -21,7 +22,7 @@ struct connection_observer {
 struct error *connection_create(struct loop *loop, int socket, const struct port_identity *identity,
 				struct connection_observer observer, struct connection **ret);
 
-// Delivers what is queued unless the service stalls. Destroy its sinks first. Accepts NULL.
+// Drops what is still queued. Destroy its sinks first. Accepts NULL.
 void connection_destroy(struct connection *connection);
 
 // A chunk sink, for a data source that a command has set up.
@@ -30,3 +31,7 @@ struct sink *connection_create_sink(struct connection *connection, uint32_t targ
 // These reach the service after everything that the sinks have flushed.
 void connection_acknowledge_flush(struct connection *connection, uint64_t request_id);
 void connection_acknowledge_stop(struct connection *connection, uint64_t instance_id);
+
+// Asks to be told once the service has all that was sent, and its commands until then have been
+// passed on. Only after a call of `synced`, and one at a time.
+void connection_sync(struct connection *connection);

@@ -64,10 +64,10 @@ bool outbox_is_closed(const struct outbox *outbox)
 	return atomic_load_explicit(&outbox->closed, memory_order_relaxed);
 }
 
-static void wait_for_backlog(struct outbox *outbox, size_t limit)
+static void wait_for_room(struct outbox *outbox)
 {
 	LOCK_SCOPE(&outbox->lock);
-	while (outbox_backlog(outbox) > limit && !outbox_is_closed(outbox)) {
+	while (outbox_backlog(outbox) > OUTBOX_WAIT_BYTES && !outbox_is_closed(outbox)) {
 		uint64_t now = monotonic_ns();
 		uint64_t stalled_at = outbox->progress_ns + OUTBOX_STALL_MS * NS_PER_MS;
 		if (now >= stalled_at)
@@ -79,13 +79,8 @@ static void wait_for_backlog(struct outbox *outbox, size_t limit)
 bool outbox_admit(struct outbox *outbox)
 {
 	if (outbox_backlog(outbox) > OUTBOX_WAIT_BYTES)
-		wait_for_backlog(outbox, OUTBOX_WAIT_BYTES);
+		wait_for_room(outbox);
 	return outbox_backlog(outbox) < OUTBOX_MAX_BYTES && !outbox_is_closed(outbox);
-}
-
-void outbox_wait_until_empty(struct outbox *outbox)
-{
-	wait_for_backlog(outbox, 0);
 }
 
 static size_t parcel_bytes(const struct parcel *parcel)
@@ -110,7 +105,7 @@ void outbox_add(struct outbox *outbox, struct parcel *parcel)
 	outbox->backlog += parcel_bytes(parcel);
 }
 
-void outbox_acknowledge(struct outbox *outbox, enum parcel_kind kind, uint64_t id)
+void outbox_add_message(struct outbox *outbox, enum parcel_kind kind, uint64_t id)
 {
 	struct parcel *parcel = NEW(struct parcel);
 	parcel->kind = kind;

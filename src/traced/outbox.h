@@ -20,6 +20,7 @@ enum parcel_kind {
 	PARCEL_CHUNK,
 	PARCEL_FLUSHED,
 	PARCEL_STOPPED,
+	PARCEL_SYNC,
 };
 
 struct parcel {
@@ -40,7 +41,7 @@ bool outbox_admit(struct outbox *outbox);
 
 // Never waits. Takes over the parcel, which is from malloc().
 void outbox_add(struct outbox *outbox, struct parcel *parcel);
-void outbox_acknowledge(struct outbox *outbox, enum parcel_kind kind, uint64_t id);
+void outbox_add_message(struct outbox *outbox, enum parcel_kind kind, uint64_t id);
 
 size_t outbox_backlog(const struct outbox *outbox);
 bool outbox_is_closed(const struct outbox *outbox);
@@ -54,9 +55,6 @@ struct writer {
 
 struct writer outbox_open_writer(struct outbox *outbox);
 void outbox_close_writer(struct outbox *outbox, struct writer writer);
-
-// Waits until the queue is empty, or traced stalls.
-void outbox_wait_until_empty(struct outbox *outbox);
 
 // For the connection's thread.
 

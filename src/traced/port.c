@@ -70,6 +70,11 @@ static void register_source(struct port *port, const struct port_source *source)
 	invoke(port, PORT_REGISTER_DATA_SOURCE, &request.base);
 }
 
+void port_sync(struct port *port)
+{
+	port->sync_request = invoke(port, PORT_SYNC, NULL);
+}
+
 static void introduce(struct port *port)
 {
 	Ipc__InitializeConnection hello = IPC__INITIALIZE_CONNECTION__INIT;
@@ -82,7 +87,7 @@ static void introduce(struct port *port)
 	port->commands_request = invoke(port, PORT_GET_ASYNC_COMMAND, NULL);
 	for (size_t i = 0; i < port->identity->source_count; i++)
 		register_source(port, &port->identity->sources[i]);
-	port->sync_request = invoke(port, PORT_SYNC, NULL);
+	port_sync(port);
 }
 
 static bool find_method(const Ipc__Frame__BindServiceReply *reply, const char *name, uint32_t *id)
@@ -136,7 +141,7 @@ static struct error *on_frame(struct port *port, const Ipc__Frame *frame)
 	if (frame->invoke_method_reply && frame->request_id == port->commands_request)
 		return on_command(port, frame->invoke_method_reply);
 	if (frame->invoke_method_reply && frame->request_id == port->sync_request)
-		port->handler.registered(port->handler.context);
+		port->handler.synced(port->handler.context);
 	return NULL;
 }
 

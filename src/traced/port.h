@@ -34,8 +34,8 @@ enum port_method {
 };
 
 struct port_handler {
-	// The service has taken in the data sources.
-	void (*registered)(void *context);
+	// The service has taken in the data sources or, later, answered port_sync().
+	void (*synced)(void *context);
 	// Takes over the command.
 	struct error *(*command)(void *context, Ipc__Command *command);
 	void *context;
@@ -61,7 +61,8 @@ void port_deinit(struct port *port);
 // Takes any piece of the stream. After an error the connection is of no more use.
 struct error *port_receive(struct port *port, const void *bytes, size_t size);
 
-// These two are for after the first command. The service answers a commit once it has freed the
-// chunks, so the arrival of any input is the time to look for room again.
+// These are for after the first call of the handler. The service answers a commit once it has freed
+// the chunks, so the arrival of any input is the time to look for room again.
 void port_commit(struct port *port, const Ipc__CommitData *commit);
 void port_notify_stopped(struct port *port, uint64_t instance_id);
+void port_sync(struct port *port);
