@@ -63,6 +63,13 @@ struct cpu_scope_config {
 	uint32_t process_shard_count;	   // Also admit one random class of pids modulo this.
 };
 
+// Whether the scope admits a program that is about to run under this name.
+bool cpu_scope_admits_command(const struct cpu_scope_config *scope, pid_t pid,
+			      const char *argument0);
+
+// Whether one of the scope's targets is running now.
+bool cpu_scope_names_running_process(const struct cpu_scope_config *scope);
+
 struct cpu_config {
 	struct cpu_event timebase;
 	// The first of these three that is not 0 applies. Polling reads counters and takes no
@@ -90,7 +97,7 @@ struct cpu_config {
 	uint64_t max_queue_bytes;  // Samples are skipped above this backlog. Default 256 MiB.
 	uint64_t max_engine_bytes; // Stop above this much anonymous memory and swap. Default none.
 	uint32_t clear_period_ms;  // How often the unwinder's state is dropped. Default 300,000.
-	uint32_t descriptor_timeout_ms; // The wait for a running process's files. Default 100.
+	uint32_t descriptor_timeout_ms; // The wait for a running process's files. Default 2,000.
 };
 
 // The defaults of `cairn record`: cpu-clock at 999 Hz, with DWARF stacks, kernel frames if allowed,

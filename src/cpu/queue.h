@@ -13,13 +13,15 @@
 enum cpu_item_kind {
 	CPU_ITEM_RECORD,
 	CPU_ITEM_SKIPPED,  // A sample without its stack, for which there was no room.
-	CPU_ITEM_WALKED,   // A timer's sample: the user chain is the whole stack.
+	CPU_ITEM_WALKED,   // A timer's sample: the user chain holds frames, and `value` an unwind_error.
 	CPU_ITEM_COUNTERS, // A poll's result, in the sample's counters.
 	// The rest are orders, and are never refused.
-	CPU_ITEM_ADOPT, // Events were opened on the process in `value`.
-	CPU_ITEM_USAGE, // `value` nanoseconds of CPU time have been used.
-	CPU_ITEM_TICK,	// All records up to the origin's time have been pushed.
+	CPU_ITEM_ADOPT, // Events are about to be opened on the origin's process.
+	CPU_ITEM_OPEN,	// They have been, so its maps can be read without missing a change.
+	CPU_ITEM_TICK,	// Time has passed. `value` is the CPU time used, or 0 if that is unknown.
 	CPU_ITEM_FLUSH, // `value` numbers the request.
+	CPU_ITEM_CLEAR, // Incremental state.
+	CPU_ITEM_GUARDRAIL,
 	CPU_ITEM_STOP,
 };
 
@@ -28,7 +30,8 @@ struct cpu_item {
 	enum cpu_item_kind kind;
 	uint32_t cpu;
 	size_t bytes; // Of the whole item.
-	uint64_t value;
+	uint64_t value; // For a sample from a ring, its stamp (see sieve.h).
+	struct space *space; // May come with CPU_ITEM_ADOPT, for the worker to keep.
 	struct perf_record record; // Points into data.
 	uint64_t data[];
 };

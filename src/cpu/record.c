@@ -89,16 +89,16 @@ static void take_chains(struct words *words, struct perf_sample *sample)
 static void take_registers(struct words *words, struct perf_sample *sample)
 {
 	static const uint8_t in_sampled_order[] = {
-		UNWIND_RAX, UNWIND_RBX, UNWIND_RCX, UNWIND_RDX, UNWIND_RSI, UNWIND_RDI,
-		UNWIND_RBP, UNWIND_RSP, UNWIND_RIP, UNWIND_R8,	UNWIND_R9,  UNWIND_R10,
-		UNWIND_R11, UNWIND_R12, UNWIND_R13, UNWIND_R14, UNWIND_R15,
+		X86_RAX, X86_RBX, X86_RCX, X86_RDX, X86_RSI, X86_RDI,
+		X86_RBP, X86_RSP, X86_RIP, X86_R8,	X86_R9,  X86_R10,
+		X86_R11, X86_R12, X86_R13, X86_R14, X86_R15,
 	};
 	uint64_t abi = take_word(words);
 	if (abi == PERF_SAMPLE_REGS_ABI_NONE)
 		return;
 	sample->is_32_bit = abi == PERF_SAMPLE_REGS_ABI_32;
 	for (size_t i = 0; i < ARRAY_SIZE(in_sampled_order); i++)
-		unwind_regs_set(&sample->regs, in_sampled_order[i], take_word(words));
+		regs_set(&sample->regs, in_sampled_order[i], take_word(words));
 }
 
 // The kernel reserves a fixed size, then says how much of it it could fill.
@@ -129,9 +129,9 @@ static void take_sample(const struct perf_layout *layout, struct words *words,
 		take_stack(words, sample);
 }
 
-static void take_mmap(struct words *words, struct map_entry *entry)
+static void take_mmap(struct words *words, struct mapped_range *entry)
 {
-	*entry = (struct map_entry){ 0 };
+	*entry = (struct mapped_range){ 0 };
 	take_word(words); // The pid and tid, which the origin repeats.
 	entry->start = take_word(words);
 	entry->end = entry->start + take_word(words);

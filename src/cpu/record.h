@@ -46,7 +46,7 @@ struct perf_sample {
 	uint64_t period; // 0 unless it was asked for.
 	struct perf_counters counters;
 	struct perf_chain kernel, user;
-	struct unwind_regs regs; // None is known if the task has no user side.
+	struct regs regs; // None is known if the task has no user side.
 	bool is_32_bit;
 	const uint8_t *stack;
 	size_t stack_size;
@@ -59,7 +59,7 @@ struct perf_record {
 	struct perf_origin origin;
 	union {
 		struct perf_sample sample;
-		struct map_entry mmap;
+		struct mapped_range mmap;
 		struct {
 			pid_t pid, tid;
 			const char *name;

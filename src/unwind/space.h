@@ -69,7 +69,7 @@ struct error *space_read_maps(struct space *space);
 uint64_t space_maps_reads(const struct space *space);
 
 // An executable range as a PERF_RECORD_MMAP2 or a line of the maps file describes it.
-struct map_entry {
+struct mapped_range {
 	uint64_t start, end, offset;
 	uint32_t major, minor;
 	uint64_t inode;		 // 0 if unknown or anonymous.
@@ -79,7 +79,7 @@ struct map_entry {
 };
 
 // Adds a range, in place of whatever it overlaps.
-void space_map(struct space *space, const struct map_entry *entry);
+void space_map(struct space *space, const struct mapped_range *entry);
 
 // Opens now every file not yet opened, for a process that may soon be out of reach.
 void space_open_files(struct space *space);

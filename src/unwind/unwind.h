@@ -79,24 +79,3 @@ struct unwind_result unwind_chain(struct unwinder *unwinder, struct space *space
 // Describes one address of a stack that a client walked, as the unwinder would have.
 struct unwind_frame unwind_frame_at(struct unwinder *unwinder, struct space *space, uint64_t pc,
 				    bool is_return_address);
-
-// Older spellings.
-#define unwind_regs regs
-#define unwind_regs_set regs_set
-#define UNWIND_RAX X86_RAX
-#define UNWIND_RBX X86_RBX
-#define UNWIND_RCX X86_RCX
-#define UNWIND_RDX X86_RDX
-#define UNWIND_RSI X86_RSI
-#define UNWIND_RDI X86_RDI
-#define UNWIND_RBP X86_RBP
-#define UNWIND_RSP X86_RSP
-#define UNWIND_RIP X86_RIP
-#define UNWIND_R8 X86_R8
-#define UNWIND_R9 X86_R9
-#define UNWIND_R10 X86_R10
-#define UNWIND_R11 X86_R11
-#define UNWIND_R12 X86_R12
-#define UNWIND_R13 X86_R13
-#define UNWIND_R14 X86_R14
-#define UNWIND_R15 X86_R15
