@@ -65,7 +65,8 @@ static ProtobufCBinaryData encode_setup(const struct cpu_plan *plan)
 		PB_SET_NONZERO(&setup, period_ns, plan->fixed_period);
 	PB_SET_NONZERO(&setup, frequency, plan->frequency);
 	PB_SET_NONZERO(&setup, period, plan->period);
-	PB_SET_NONZERO(&setup, kernel_excluded, plan->kernel_excluded || plan->attrs[0].exclude_kernel);
+	PB_SET_NONZERO(&setup, kernel_excluded,
+		       plan->kernel_excluded || plan->attrs[0].exclude_kernel);
 	PB_SET_NONZERO(&setup, timers, plan->reach == CPU_REACH_TIMERS);
 	return packet_encode(&setup.base);
 }
@@ -92,8 +93,8 @@ void cpu_defaults_init(struct cpu_defaults *defaults, const struct cpu_plan *pla
 	describe_timebase(defaults, plan);
 	samples->timebase = &defaults->timebase;
 	for (size_t i = 0; i < config->follower_count; i++) {
-		defaults->followers[i] =
-			describe(&config->followers[i], &plan->attrs[i + 1], &defaults->parts[i + 1]);
+		defaults->followers[i] = describe(&config->followers[i], &plan->attrs[i + 1],
+						  &defaults->parts[i + 1]);
 		defaults->follower_list[i] = &defaults->followers[i];
 	}
 	samples->followers = defaults->follower_list;

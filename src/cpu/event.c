@@ -110,8 +110,9 @@ static struct error *unknown_event(const char *name)
 	}
 	error_hint(err, "any machine has cpu-clock, task-clock, page-faults, major-faults and "
 			"context-switches");
-	error_hint(err, "with hardware counters: cycles, instructions, cache-misses, branch-misses, "
-			"LLC-load-misses, r01c2, cpu/event=0x3c/");
+	error_hint(err,
+		   "with hardware counters: cycles, instructions, cache-misses, branch-misses, "
+		   "LLC-load-misses, r01c2, cpu/event=0x3c/");
 	return error_hint(err, "a tracepoint is written as in sched:sched_switch");
 }
 

@@ -18,7 +18,8 @@ struct cpu_events {
 	const struct cpu_plan *plan;
 	size_t group_size;
 	perf_rings rings;
-	// For each thread, an array with a group of descriptors for each ring; -1 where none opened.
+	// For each thread, an array with a group of descriptors for each ring; -1 where none
+	// opened.
 	struct map tasks;
 	struct perf_counters *closed; // For each ring, what closed events had counted.
 };
@@ -26,9 +27,9 @@ struct cpu_events {
 static void warn_of_small_rings(const struct cpu_config *config, size_t ring_bytes)
 {
 	if (config->ring_pages * (size_t)sysconf(_SC_PAGESIZE) > ring_bytes)
-		error_warn(perf_rings_hint(error_create(
-			"ring_buffer_pages: only %s can be locked for each CPU",
-			format_size(ring_bytes).text)));
+		error_warn(perf_rings_hint(
+			error_create("ring_buffer_pages: only %s can be locked for each CPU",
+				     format_size(ring_bytes).text)));
 }
 
 struct error *cpu_events_create(struct cpu_plan *plan, struct cpu_events **ret)
@@ -101,9 +102,10 @@ static struct error *open_group(const struct cpu_events *events, const struct pe
 			return perf_open_error(errno, event, &attr, task);
 		const char *filter = event->tracepoint_filter;
 		if (filter && filter[0] && ioctl(fds[i], PERF_EVENT_IOC_SET_FILTER, filter))
-			return error_hint(error_from_errno(errno, "cannot filter by '%s'", filter),
-					  "the tracepoint's format file in /sys/kernel/tracing/events "
-					  "lists its fields");
+			return error_hint(
+				error_from_errno(errno, "cannot filter by '%s'", filter),
+				"the tracepoint's format file in /sys/kernel/tracing/events "
+				"lists its fields");
 	}
 	if (ioctl(fds[0], PERF_EVENT_IOC_SET_OUTPUT, ring->fd) ||
 	    (!on_exec && ioctl(fds[0], PERF_EVENT_IOC_ENABLE, 0)))
@@ -122,7 +124,8 @@ struct error *cpu_events_open(struct cpu_events *events, pid_t task, bool on_exe
 	size_t opened = 0;
 	for (size_t i = 0; i < events->rings.count && (!err || lenient); i++) {
 		int *group = fds + i * events->group_size;
-		struct error *failure = open_group(events, &events->rings.items[i], task, on_exec, group);
+		struct error *failure =
+			open_group(events, &events->rings.items[i], task, on_exec, group);
 		if (!failure) {
 			opened++;
 			continue;

@@ -68,8 +68,9 @@ static bool add_line(struct kallsyms *symbols, const char *line)
 		buf_append(&symbols->names, name, length);
 		buf_putc(&symbols->names, '\0');
 	}
-	bool in_order = name[length] != '\t' && (!symbols->sorted.count ||
-						 VEC_LAST(&symbols->sorted).address <= symbol.address);
+	bool in_order =
+		name[length] != '\t' &&
+		(!symbols->sorted.count || VEC_LAST(&symbols->sorted).address <= symbol.address);
 	VEC_PUSH(&symbols->sorted, symbol);
 	return in_order;
 }

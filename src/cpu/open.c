@@ -58,10 +58,10 @@ struct error *perf_refusal(int errnum, struct perf_rules rules)
 {
 	struct error *err = error_from_errno(errnum, REFUSAL);
 	if (errnum == EACCES && rules.paranoid > 2)
-		return error_hint(err,
-				  "kernel.perf_event_paranoid is %ld; allow them with: " LOWER_PARANOID
-				  "2",
-				  rules.paranoid);
+		return error_hint(
+			err,
+			"kernel.perf_event_paranoid is %ld; allow them with: " LOWER_PARANOID "2",
+			rules.paranoid);
 	if (rules.has_seccomp_filter)
 		return error_hint(err, "a seccomp filter forbids perf_event_open; in Docker, start "
 				       "the container with --cap-add PERFMON");
@@ -81,15 +81,16 @@ static struct error *explain_denial(struct error *err, const struct perf_event_a
 {
 	long paranoid = perf_rules_read().paranoid;
 	if (task == PERF_ALL_TASKS)
-		return error_hint(err,
-				  "kernel.perf_event_paranoid is %ld; run as root, or: " LOWER_PARANOID
-				  "0",
-				  paranoid);
+		return error_hint(
+			err,
+			"kernel.perf_event_paranoid is %ld; run as root, or: " LOWER_PARANOID "0",
+			paranoid);
 	if (!attr->exclude_kernel && !perf_may_count_kernel())
-		return error_hint(err,
-				  "kernel.perf_event_paranoid is %ld, which hides the kernel; run as "
-				  "root, or: " LOWER_PARANOID "1",
-				  paranoid);
+		return error_hint(
+			err,
+			"kernel.perf_event_paranoid is %ld, which hides the kernel; run as "
+			"root, or: " LOWER_PARANOID "1",
+			paranoid);
 	CLEANUP(buf_deinit) struct buf status = { 0 };
 	if (task <= 0 || proc_read(task, "status", &status))
 		return error_hint(err, "run cairn as root");
@@ -97,8 +98,9 @@ static struct error *explain_denial(struct error *err, const struct perf_event_a
 	if (owner != getuid())
 		return error_hint(err, "it belongs to another user (uid %u); run cairn with sudo",
 				  (unsigned)owner);
-	return error_hint(err, "it has changed its rights or made itself undumpable; run cairn with "
-			       "sudo, or start the program with cairn");
+	return error_hint(err,
+			  "it has changed its rights or made itself undumpable; run cairn with "
+			  "sudo, or start the program with cairn");
 }
 
 static struct error *explain_unsupported(int errnum, const char *name,
@@ -122,8 +124,9 @@ struct error *perf_open_error(int errnum, const struct cpu_event *event,
 			      const struct perf_event_attr *attr, pid_t task)
 {
 	if (errnum == EMFILE || errnum == ENFILE)
-		return error_hint(error_from_errno(errnum, "cannot open perf events"),
-				  "each thread needs a descriptor for each CPU; raise `ulimit -Hn`");
+		return error_hint(
+			error_from_errno(errnum, "cannot open perf events"),
+			"each thread needs a descriptor for each CPU; raise `ulimit -Hn`");
 	int dummy_errnum = try_dummy(false);
 	if (dummy_errnum)
 		return perf_refusal(dummy_errnum, perf_rules_read());

@@ -45,7 +45,8 @@ static uint64_t allowed_frequency(uint64_t wanted)
 	if (limit <= 0 || wanted <= (uint64_t)limit)
 		return wanted;
 	log_warning("sampling at %ld Hz, not %" PRIu64 ": kernel.perf_event_max_sample_rate allows "
-		    "no more", limit, wanted);
+		    "no more",
+		    limit, wanted);
 	return (uint64_t)limit;
 }
 
@@ -60,8 +61,8 @@ static void choose_rate(struct cpu_plan *plan)
 	if (plan->frequency && plan->reach != CPU_REACH_TIMERS)
 		plan->frequency = allowed_frequency(plan->frequency);
 	const struct cpu_config allowed = { .period = plan->period, .frequency = plan->frequency };
-	plan->fixed_period = cpu_event_is_clock(&config->timebase) ? cpu_config_period_ns(&allowed) :
-								     plan->period;
+	plan->fixed_period = cpu_event_is_clock(&config->timebase) ? cpu_config_period_ns(&allowed)
+								   : plan->period;
 }
 
 // Old kernels reject what they do not know, so each newer feature is tried on a dummy first.
@@ -135,8 +136,8 @@ static struct error *make_attrs(struct cpu_plan *plan, bool may_count_kernel)
 	};
 	for (size_t i = 0; i <= config->follower_count; i++) {
 		plan->attrs[i] = common;
-		struct error *err = cpu_event_resolve(i ? &config->followers[i - 1] :
-							  &config->timebase, &plan->attrs[i]);
+		struct error *err = cpu_event_resolve(
+			i ? &config->followers[i - 1] : &config->timebase, &plan->attrs[i]);
 		if (err)
 			return err;
 	}
@@ -149,8 +150,9 @@ static struct error *make_attrs(struct cpu_plan *plan, bool may_count_kernel)
 // These happen only inside the kernel, so without it there would be no sample at all.
 static bool needs_kernel(const struct cpu_event *event)
 {
-	return event->kind == CPU_EVENT_COUNTER && (event->counter == CPU_COUNTER_CONTEXT_SWITCHES ||
-						    event->counter == CPU_COUNTER_CPU_MIGRATIONS);
+	return event->kind == CPU_EVENT_COUNTER &&
+	       (event->counter == CPU_COUNTER_CONTEXT_SWITCHES ||
+		event->counter == CPU_COUNTER_CPU_MIGRATIONS);
 }
 
 static struct error *plan_events(struct cpu_plan *plan)
@@ -161,10 +163,11 @@ static struct error *plan_events(struct cpu_plan *plan)
 		return error_wrap(cpu_probe_kernel(), "this event happens in the kernel");
 	plan->kernel_excluded = !may_count_kernel && !config->timebase.modifiers;
 	plan->kernel_frames = config->callstacks && config->kernel_frames && may_count_kernel;
-	if (config->callstacks && config->kernel_frames == CPU_KERNEL_FRAMES_ON && !may_count_kernel)
+	if (config->callstacks && config->kernel_frames == CPU_KERNEL_FRAMES_ON &&
+	    !may_count_kernel)
 		error_warn(error_wrap(cpu_probe_kernel(), "kernel_frames"));
-	plan->max_chain_length = (uint32_t)proc_read_setting("kernel/perf_event_max_stack",
-							     PERF_MAX_STACK_DEPTH);
+	plan->max_chain_length =
+		(uint32_t)proc_read_setting("kernel/perf_event_max_stack", PERF_MAX_STACK_DEPTH);
 	choose_layout(plan);
 	return make_attrs(plan, may_count_kernel);
 }
@@ -175,10 +178,11 @@ struct error *cpu_plan_make(const struct cpu_config *config, enum cpu_reach reac
 	*plan = (struct cpu_plan){
 		.config = config,
 		.reach = reach,
-		.clock = linux_clock(reach == CPU_REACH_TIMERS ? CPU_CLOCK_MONOTONIC_RAW :
-config->poll_period_ms ? CPU_CLOCK_BOOTTIME : config->clock),
-		.user_frames = !config->callstacks ? CPU_UNWIND_SKIP :
-						     (config->user_frames ?: CPU_UNWIND_DWARF),
+		.clock = linux_clock(reach == CPU_REACH_TIMERS ? CPU_CLOCK_MONOTONIC_RAW
+				     : config->poll_period_ms  ? CPU_CLOCK_BOOTTIME
+							       : config->clock),
+		.user_frames = !config->callstacks ? CPU_UNWIND_SKIP
+						   : (config->user_frames ?: CPU_UNWIND_DWARF),
 	};
 	if (config->scope.process_shard_count)
 		plan->chosen_shard = hash_u64(monotonic_ns()) % config->scope.process_shard_count;
@@ -198,7 +202,8 @@ void cpu_plan_fit_ring(struct cpu_plan *plan, size_t ring_bytes)
 	uint64_t per_second = plan->frequency;
 	if (cpu_event_is_clock(&plan->config->timebase))
 		per_second = NS_PER_S / plan->fixed_period + 1;
-	bool has_room = per_second && ring_bytes / LARGE_STACK_BYTES * RING_HOLDS_ONE_IN >= per_second;
+	bool has_room =
+		per_second && ring_bytes / LARGE_STACK_BYTES * RING_HOLDS_ONE_IN >= per_second;
 	plan->attrs[0].sample_stack_user =
 		(uint32_t)MIN(has_room ? LARGE_STACK_BYTES : STACK_BYTES, ring_bytes / 8);
 }

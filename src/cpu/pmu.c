@@ -89,7 +89,8 @@ static struct error *apply_term(const char *pmu, char *term, uint64_t config[3])
 	CLEANUP(buf_deinit) struct buf format = { 0 };
 	if (read_pmu_file(pmu, "format", name, &format))
 		return error_hint(error_create("the PMU %s has no event or term '%s'", pmu, name),
-				  "`ls " PMU_FOLDER "/%s/events " PMU_FOLDER "/%s/format` lists them",
+				  "`ls " PMU_FOLDER "/%s/events " PMU_FOLDER
+				  "/%s/format` lists them",
 				  pmu, pmu);
 	if (!pmu_apply_format(format.data, value, config))
 		return error_create("the value of '%s' does not fit into %s", name, format.data);
@@ -137,7 +138,8 @@ struct error *tracepoint_id(const char *name, uint64_t *ret)
 	strsep(&event, ":/");
 	CLEANUP(buf_deinit) struct buf text = { 0 };
 	if (folder) {
-		CLEANUP(drop_free) char *path = xasprintf("%s/%s/%s/id", folder, group, event ?: "");
+		CLEANUP(drop_free)
+		char *path = xasprintf("%s/%s/%s/id", folder, group, event ?: "");
 		bool is_name = is_file_name(group) && event && is_file_name(event);
 		errnum = is_name ? file_read(path, MAX_FILE_BYTES, &text) : ENOENT;
 	}

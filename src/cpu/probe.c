@@ -57,8 +57,10 @@ struct error *cpu_probe_kernel_symbols(void)
 	struct error *err = error_create(KALLSYMS_PATH " does not show the kernel's addresses");
 	long restriction = proc_read_setting("kernel/kptr_restrict", 0);
 	if (restriction > 1)
-		return error_hint(err, "kernel.kptr_restrict is %ld; to show them to root: sudo "
-				       "sysctl kernel.kptr_restrict=1", restriction);
+		return error_hint(err,
+				  "kernel.kptr_restrict is %ld; to show them to root: sudo "
+				  "sysctl kernel.kptr_restrict=1",
+				  restriction);
 	return error_hint(err, "run as root, or: sudo sysctl kernel.kptr_restrict=0 "
 			       "kernel.perf_event_paranoid=1");
 }
@@ -75,5 +77,6 @@ struct error *cpu_probe_locked_memory(uint64_t *ring_bytes)
 	if (err || *ring_bytes >= ENOUGH_RING_BYTES)
 		return err;
 	return perf_rings_hint(error_create("only %s can be locked for each CPU, so samples may be "
-					    "lost", format_size(*ring_bytes).text));
+					    "lost",
+					    format_size(*ring_bytes).text));
 }

@@ -131,8 +131,9 @@ void cpu_process_name(struct cpu_tasks *tasks, struct cpu_process *process)
 	const char *name = cpu_identity_argument0(identity);
 	uint64_t age = clock_ns(tasks->plan->clock) - process->changed_at;
 	if (name[0])
-		notes_process_at(tasks->notes, boottime_ns() - age, identity->pid, identity->parent ?: -1, (uid_t)-1, name,
-			      identity->cmdline.size ?: strlen(name) + 1);
+		notes_process_at(tasks->notes, boottime_ns() - age, identity->pid,
+				 identity->parent ?: -1, (uid_t)-1, name,
+				 identity->cmdline.size ?: strlen(name) + 1);
 }
 
 void cpu_thread_name(struct cpu_tasks *tasks, struct cpu_thread *thread)
@@ -144,5 +145,6 @@ void cpu_thread_name(struct cpu_tasks *tasks, struct cpu_thread *thread)
 	if (!thread->comm[0] && !proc_read_stat(thread->tid, &stat))
 		snprintf(thread->comm, sizeof(thread->comm), "%.*s", CPU_COMM_BYTES - 1, stat.comm);
 	if (thread->comm[0])
-		notes_thread(tasks->notes, thread->process->identity.pid, thread->tid, thread->comm);
+		notes_thread(tasks->notes, thread->process->identity.pid, thread->tid,
+			     thread->comm);
 }

@@ -13,7 +13,8 @@
 enum cpu_item_kind {
 	CPU_ITEM_RECORD,
 	CPU_ITEM_SKIPPED,  // A sample without its stack, for which there was no room.
-	CPU_ITEM_WALKED,   // A timer's sample: the user chain holds frames, and `value` an unwind_error.
+	CPU_ITEM_WALKED,   // A timer's sample: the user chain holds frames, and `value` an
+			   // unwind_error.
 	CPU_ITEM_COUNTERS, // A poll's result, in the sample's counters.
 	// The rest are orders, and are never refused.
 	CPU_ITEM_ADOPT, // Events are about to be opened on the origin's process.
@@ -29,9 +30,9 @@ struct cpu_item {
 	struct cpu_item *next;
 	enum cpu_item_kind kind;
 	uint32_t cpu;
-	size_t bytes; // Of the whole item.
-	uint64_t value; // For a sample from a ring, its stamp (see sieve.h).
-	struct space *space; // May come with CPU_ITEM_ADOPT, for the worker to keep.
+	size_t bytes;		   // Of the whole item.
+	uint64_t value;		   // For a sample from a ring, its stamp (see sieve.h).
+	struct space *space;	   // May come with CPU_ITEM_ADOPT, for the worker to keep.
 	struct perf_record record; // Points into data.
 	uint64_t data[];
 };

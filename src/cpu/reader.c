@@ -80,8 +80,8 @@ static void take_record(void *context, const struct perf_ring *ring, const void 
 static int by_time(const void *left, const void *right)
 {
 	const struct held *a = left, *b = right;
-	return COMPARE(a->item->record.origin.time, b->item->record.origin.time) ?:
-		       COMPARE(a->serial, b->serial);
+	return COMPARE(a->item->record.origin.time, b->item->record.origin.time)
+		       ?: COMPARE(a->serial, b->serial);
 }
 
 static bool passes_sieve(struct cpu_sieve *sieve, struct cpu_item *item)
@@ -106,7 +106,8 @@ static void hand_on(struct cpu_reader *reader, uint64_t before_time, uint64_t be
 	struct cpu_item *items = NULL, **tail = &items;
 	size_t kept = 0;
 	VEC_EACH(held, &reader->held) {
-		if (held->item->record.origin.time >= before_time && held->serial >= before_serial) {
+		if (held->item->record.origin.time >= before_time &&
+		    held->serial >= before_serial) {
 			reader->held.items[kept++] = *held;
 		} else if (passes_sieve(reader->sieve, held->item)) {
 			*tail = held->item;

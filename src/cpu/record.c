@@ -89,9 +89,8 @@ static void take_chains(struct words *words, struct perf_sample *sample)
 static void take_registers(struct words *words, struct perf_sample *sample)
 {
 	static const uint8_t in_sampled_order[] = {
-		X86_RAX, X86_RBX, X86_RCX, X86_RDX, X86_RSI, X86_RDI,
-		X86_RBP, X86_RSP, X86_RIP, X86_R8,	X86_R9,  X86_R10,
-		X86_R11, X86_R12, X86_R13, X86_R14, X86_R15,
+		X86_RAX, X86_RBX, X86_RCX, X86_RDX, X86_RSI, X86_RDI, X86_RBP, X86_RSP, X86_RIP,
+		X86_R8,	 X86_R9,  X86_R10, X86_R11, X86_R12, X86_R13, X86_R14, X86_R15,
 	};
 	uint64_t abi = take_word(words);
 	if (abi == PERF_SAMPLE_REGS_ABI_NONE)

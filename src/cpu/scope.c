@@ -53,7 +53,8 @@ void cpu_scope_init(struct cpu_scope *scope, const struct cpu_config *config, ui
 	*scope = (struct cpu_scope){
 		.config = &config->scope,
 		.chosen_shard = shard,
-		.kernel_threads = !config->callstacks || config->kernel_frames == CPU_KERNEL_FRAMES_ON,
+		.kernel_threads =
+			!config->callstacks || config->kernel_frames == CPU_KERNEL_FRAMES_ON,
 	};
 }
 

@@ -5,7 +5,8 @@
 
 #include <unistd.h>
 
-// A young process may yet call exec, so it is looked at in each round. An old one, in one of so many.
+// A young process may yet call exec, so it is looked at in each round. An old one, in one of so
+// many.
 #define ROUNDS_PER_LOOK 10
 
 struct candidate {
@@ -45,13 +46,16 @@ static void look_at(struct cpu_search *search, pid_t pid, struct candidate *cand
 	CLEANUP(cpu_identity_deinit) struct cpu_identity identity = { 0 };
 	if (!cpu_identity_read(pid, &identity) || identity.is_kernel_thread)
 		return;
-	const struct candidate *parent = map_get_pointer(&search->candidates, (uint32_t)identity.parent);
+	const struct candidate *parent =
+		map_get_pointer(&search->candidates, (uint32_t)identity.parent);
 	// A whole round has passed since the parent got its events, so the child was born after.
-	if (parent && parent->followed_round && candidate->first_round > parent->followed_round + 1) {
+	if (parent && parent->followed_round &&
+	    candidate->first_round > parent->followed_round + 1) {
 		candidate->followed_round = parent->followed_round;
 		return;
 	}
-	enum cpu_verdict verdict = cpu_scope_judge(&search->scope, &identity, parent && parent->is_target);
+	enum cpu_verdict verdict =
+		cpu_scope_judge(&search->scope, &identity, parent && parent->is_target);
 	candidate->is_target = verdict == CPU_TARGETED;
 	// Which command lines come first is for their samples to decide.
 	if (verdict == CPU_REJECTED && !search->scope.config->additional_cmdline_count)
@@ -89,11 +93,13 @@ void cpu_search_run(struct cpu_search *search, cpu_search_callback *follow, void
 		struct candidate *candidate = entry->pointer;
 		candidate->first_round = candidate->first_round ?: round;
 		candidate->last_round = round;
-		// What was there from the start gets a second look, for children listed before parents.
+		// What was there from the start gets a second look, for children listed before
+		// parents.
 		uint64_t youth = candidate->first_round == 1 ? 2 : ROUNDS_PER_LOOK;
 		bool is_due = round - candidate->first_round < youth ||
 			      (round + (uint64_t)*pid) % ROUNDS_PER_LOOK == 0;
-		if (is_due && !candidate->followed_round && !candidate->was_refused && *pid != own_pid)
+		if (is_due && !candidate->followed_round && !candidate->was_refused &&
+		    *pid != own_pid)
 			look_at(search, *pid, candidate, follow, context);
 	}
 	forget_ended(search);

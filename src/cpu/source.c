@@ -57,7 +57,8 @@ struct error *cpu_source_create(const struct cpu_config *config, struct loop *lo
 	return NULL;
 }
 
-static void order(struct cpu_source *source, enum cpu_item_kind kind, pid_t pid, struct space *space)
+static void order(struct cpu_source *source, enum cpu_item_kind kind, pid_t pid,
+		  struct space *space)
 {
 	struct cpu_item *item = cpu_item_create(kind, 0);
 	item->record.origin.pid = pid;
@@ -144,9 +145,10 @@ static void tick(void *data)
 	}
 	if (source->events && source->plan.reach != CPU_REACH_MACHINE)
 		cpu_events_close_ended(source->events);
-	bool is_cheap = knows_cpu_time(source) &&
-			cpu_events_task_count(source->events) * cpu_events_rings(source->events)->count <=
-				MAX_EVENTS_READ_EACH_TICK;
+	bool is_cheap =
+		knows_cpu_time(source) &&
+		cpu_events_task_count(source->events) * cpu_events_rings(source->events)->count <=
+			MAX_EVENTS_READ_EACH_TICK;
 	push_tick(source, is_cheap ? read_totals(source, false) : 0);
 }
 
@@ -202,7 +204,8 @@ static struct error *commit(struct cpu_source *source, struct error *err)
 		stop_sampling(source);
 		return err;
 	}
-	repeat(source, &source->tick_timer, MIN(source->config.clear_period_ms ?: TICK_MS, TICK_MS), tick);
+	repeat(source, &source->tick_timer, MIN(source->config.clear_period_ms ?: TICK_MS, TICK_MS),
+	       tick);
 	if (source->config.poll_period_ms)
 		repeat(source, &source->poll_timer, source->config.poll_period_ms, poll_counters);
 	return NULL;
@@ -213,7 +216,8 @@ struct error *cpu_source_add_child(struct cpu_source *source, pid_t pid)
 	struct error *err = prepare(source, CPU_REACH_TASKS);
 	if (!err)
 		err = cpu_events_open(source->events, pid, true);
-	// Its root directory and rights are taken now, as it may be gone before the worker gets to it.
+	// Its root directory and rights are taken now, as it may be gone before the worker gets to
+	// it.
 	if (!err)
 		order(source, CPU_ITEM_ADOPT, pid, cpu_space_create(pid));
 	return commit(source, err);

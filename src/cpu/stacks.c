@@ -125,7 +125,8 @@ static struct unwind_result unwind(struct cpu_stacks *stacks, struct space *spac
 		.stack_size = sample->stack_size,
 		.chain = sample->user.addresses,
 		.chain_length = sample->user.length,
-		.chain_limit = plan->max_chain_length - MIN(sample->kernel.length, plan->max_chain_length),
+		.chain_limit =
+			plan->max_chain_length - MIN(sample->kernel.length, plan->max_chain_length),
 	};
 	// The unwinder knows only x86-64's registers, but the kernel's chain serves any program.
 	if (plan->user_frames == CPU_UNWIND_DWARF && !sample->is_32_bit)
@@ -133,8 +134,8 @@ static struct unwind_result unwind(struct cpu_stacks *stacks, struct space *spac
 				    CPU_MAX_USER_FRAMES);
 	if (plan->user_frames == CPU_UNWIND_FRAME_POINTER)
 		follow_frame_pointers(stacks->chain, &input);
-	struct unwind_result result = unwind_chain(stacks->unwinder, space, &input, stacks->unwound,
-						   CPU_MAX_USER_FRAMES);
+	struct unwind_result result =
+		unwind_chain(stacks->unwinder, space, &input, stacks->unwound, CPU_MAX_USER_FRAMES);
 	if (sample->is_32_bit && result.error != UNWIND_COMPLETE)
 		result.error = UNWIND_BAD_ARCH;
 	return result;
@@ -166,7 +167,8 @@ struct cpu_stack cpu_stacks_resolve(struct cpu_stacks *stacks, struct cpu_proces
 	for (size_t i = 0; i < result.count; i++)
 		VEC_PUSH(&stacks->frames, user_frame(stacks, process->space, &stacks->unwound[i]));
 	if (result.error != UNWIND_COMPLETE)
-		VEC_PUSH(&stacks->frames, frame_cut(stacks->table, unwind_error_name(result.error)));
+		VEC_PUSH(&stacks->frames,
+			 frame_cut(stacks->table, unwind_error_name(result.error)));
 	// A task in the kernel without a program's stack, where kernel frames were not asked for.
 	if (!stacks->frames.count)
 		VEC_PUSH(&stacks->frames, frame_kernel(stacks->table, NULL));

@@ -58,7 +58,8 @@ void cpu_tasks_deinit(struct cpu_tasks *tasks)
 }
 
 // Both of these replace whatever had the id before.
-static struct cpu_thread *add_thread(struct cpu_tasks *tasks, struct cpu_process *process, pid_t tid)
+static struct cpu_thread *add_thread(struct cpu_tasks *tasks, struct cpu_process *process,
+				     pid_t tid)
 {
 	struct cpu_thread *thread = NEW(struct cpu_thread);
 	thread->tid = tid;
@@ -120,8 +121,8 @@ static struct cpu_process describe_child(struct cpu_tasks *tasks, struct cpu_pro
 			      .parent = from->pid,
 			      .executable = from->executable ? xstrdup(from->executable) : NULL,
 			      .is_kernel_thread = from->is_kernel_thread },
-		.descends_from_target = parent->descends_from_target ||
-					parent->verdict == CPU_TARGETED,
+		.descends_from_target =
+			parent->descends_from_target || parent->verdict == CPU_TARGETED,
 		.changed_at = tasks->now,
 		.parent_is_known = true,
 		.maps = parent->maps == CPU_MAPS_KNOWN ? CPU_MAPS_KNOWN : CPU_MAPS_UNKNOWN,
@@ -207,7 +208,8 @@ void cpu_tasks_apply(struct cpu_tasks *tasks, const struct perf_record *record)
 	} else if (record->type == PERF_RECORD_FORK) {
 		apply_fork(tasks, record);
 	} else if (record->type == PERF_RECORD_EXIT) {
-		struct cpu_thread *thread = map_get_pointer(&tasks->threads, (uint32_t)record->task.tid);
+		struct cpu_thread *thread =
+			map_get_pointer(&tasks->threads, (uint32_t)record->task.tid);
 		if (thread)
 			thread->ended_at = tasks->now;
 	}

@@ -20,7 +20,7 @@ enum cpu_maps_state {
 struct cpu_process {
 	struct cpu_identity identity;
 	uint64_t identified_at; // When /proc was last asked; 0 if not since the last change.
-	uint64_t changed_at;    // When it was met, or last took another name.
+	uint64_t changed_at;	// When it was met, or last took another name.
 	enum cpu_verdict verdict;
 	bool was_added;		   // To the source, as opposed to being a child of one that was.
 	bool descends_from_target; // Or was one before its exec.

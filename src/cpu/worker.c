@@ -21,7 +21,7 @@ struct cpu_worker {
 	// The thread's own.
 	struct cpu_tasks tasks;
 	struct cpu_writer *writer;
-	struct cpu_stacks *stacks; // NULL while idle.
+	struct cpu_stacks *stacks;	  // NULL while idle.
 	VEC(struct perf_counters) totals; // By CPU.
 	struct cpu_stats stats;
 	uint64_t cpu_time_ns;
@@ -127,8 +127,9 @@ static void fill_row(struct cpu_worker *worker, struct cpu_thread *thread,
 	if (item->kind == CPU_ITEM_SKIPPED)
 		row->skipped = TRACE__SKIP_REASON__UNWIND_ENQUEUE;
 	else if (item->kind == CPU_ITEM_WALKED)
-		row->stack = (struct cpu_stack){ (const struct frame *const *)sample->user.addresses,
-						 sample->user.length, (enum unwind_error)item->value };
+		row->stack =
+			(struct cpu_stack){ (const struct frame *const *)sample->user.addresses,
+					    sample->user.length, (enum unwind_error)item->value };
 	else if (plan->config->callstacks)
 		resolve_stack(worker, thread->process, sample, row);
 }
@@ -164,9 +165,10 @@ static void handle_counters(struct cpu_worker *worker, struct cpu_item *item)
 {
 	if (!thin(worker))
 		return;
-	cpu_writer_row(worker->writer, &(struct cpu_row){ .time = item->record.origin.time,
-							  .cpu = item->cpu,
-							  .counts = item->record.sample.counters.values });
+	cpu_writer_row(worker->writer,
+		       &(struct cpu_row){ .time = item->record.origin.time,
+					  .cpu = item->cpu,
+					  .counts = item->record.sample.counters.values });
 	worker->stats.samples++;
 }
 

@@ -24,8 +24,8 @@ struct cpu_writer *cpu_writer_create(const struct cpu_plan *plan, struct cpu_out
 	writer->trie = stack_trie_create();
 	CLEANUP(cpu_defaults_deinit) struct cpu_defaults defaults;
 	cpu_defaults_init(&defaults, plan);
-	writer->stacks =
-		stack_writer_create(output.frames, writer->trie, writer->sequence, &defaults.packet);
+	writer->stacks = stack_writer_create(output.frames, writer->trie, writer->sequence,
+					     &defaults.packet);
 	return writer;
 }
 
@@ -83,7 +83,8 @@ void cpu_writer_row(struct cpu_writer *writer, const struct cpu_row *row)
 	PB_SET_NONZERO(&sample, pid, (uint32_t)row->pid);
 	PB_SET_NONZERO(&sample, tid, (uint32_t)row->tid);
 	// Perfetto numbers the modes as the kernel does.
-	PB_SET_NONZERO(&sample, cpu_mode, (Trace__CpuMode)(row->misc & PERF_RECORD_MISC_CPUMODE_MASK));
+	PB_SET_NONZERO(&sample, cpu_mode,
+		       (Trace__CpuMode)(row->misc & PERF_RECORD_MISC_CPUMODE_MASK));
 	PB_SET(&sample, timebase_count, row->counts[0]);
 	sample.follower_counts = row->counts + 1;
 	sample.n_follower_counts = writer->plan->config->follower_count;
@@ -101,7 +102,8 @@ void cpu_writer_row(struct cpu_writer *writer, const struct cpu_row *row)
 	PB_SET_NONZERO(&detail, period, row->period);
 	if (detail.has_weight || detail.has_period)
 		PB_SET(&sample, cairn_sample,
-		       ((ProtobufCBinaryData){ cpu_sample_detail__pack(&detail, encoded), encoded }));
+		       ((ProtobufCBinaryData){ cpu_sample_detail__pack(&detail, encoded),
+					       encoded }));
 
 	Trace__Packet packet = TRACE__PACKET__INIT;
 	PB_SET(&packet, timestamp, row->time);

@@ -12,11 +12,11 @@ struct cpu_writer;
 struct cpu_row {
 	uint64_t time;
 	uint32_t cpu;
-	pid_t pid, tid; // 0 for a poll of the counters.
-	uint16_t misc;	// From the record's header.
+	pid_t pid, tid;	  // 0 for a poll of the counters.
+	uint16_t misc;	  // From the record's header.
 	uint64_t *counts; // The CPU's running totals: the timebase's, then the followers'.
 	uint32_t weight;
-	uint64_t period; // 0 unless the kernel varies it.
+	uint64_t period;	// 0 unless the kernel varies it.
 	struct cpu_stack stack; // May be empty.
 	Trace__SkipReason skipped;
 };
