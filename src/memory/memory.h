@@ -31,7 +31,8 @@ void memory_source_follow(struct memory_source *source, pid_t pid);
 void memory_source_note_exit(struct memory_source *source, pid_t pid, int wait_status);
 
 // Follows one generation of a process that has a client. mem_fd is its /proc/PID/mem, or -1; it
-// is borrowed until memory_process_release(). from_startup: the client has seen every allocation.
+// is borrowed until memory_process_release(). from_startup: the client has seen every allocation
+// and mapping that the process holds, which is not so in a forked child.
 struct memory_process *memory_process_open(struct memory_source *source, pid_t pid, int mem_fd,
 					   bool from_startup);
 void memory_process_release(struct memory_process *process);
@@ -56,7 +57,11 @@ void memory_process_note_move(struct memory_process *process, uint64_t old_start
 void memory_process_note_live(struct memory_process *process, uint64_t malloc_bytes,
 			      uint64_t named_heap_bytes);
 
-// The allocator's own figures, where it has them: bytes in use, and bytes it keeps resident.
+// Whether to ask the client for the allocator's own figures now. They are needed only where older
+// blocks are unknown.
+bool memory_process_wants_allocator(struct memory_process *process);
+
+// Those figures, or 0 where the allocator has none: bytes in use, and bytes it keeps resident.
 void memory_process_note_allocator(struct memory_process *process, uint64_t in_use_bytes,
 				   uint64_t resident_bytes);
 
