@@ -20,7 +20,8 @@ static inline uint64_t pair(uint32_t first, uint32_t second)
 static inline void put(struct built *record, uint64_t word)
 {
 	record->words[record->count++] = word;
-	((struct perf_event_header *)record->words)->size = (uint16_t)(record->count * 8);
+	record->words[0] = (uint32_t)record->words[0] | (uint64_t)record->count * 8
+								<< 48; // The size.
 }
 
 static inline void put_text(struct built *record, const char *text)
@@ -64,7 +65,8 @@ static inline struct built comm_record(pid_t pid, uint64_t time, const char *nam
 
 static inline struct perf_ring ring_of(size_t size, uint32_t cpu)
 {
-	return (struct perf_ring){ NEW(struct perf_event_mmap_page), xcalloc(1, size), size, -1, cpu };
+	return (struct perf_ring){ NEW(struct perf_event_mmap_page), xcalloc(1, size), size, -1,
+				   cpu };
 }
 
 static inline void ring_free(struct perf_ring *ring)
