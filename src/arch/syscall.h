@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/syscall.h>
 
 #if defined(__x86_64__)
 #include "arch/x86_64/syscall.h"

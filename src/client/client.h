@@ -10,7 +10,9 @@
 
 // Everything else is hidden. There is no export list to edit.
 #define EXPORT __attribute__((visibility("default")))
-// All files together have under 128 bytes of this. The core uses 80.
+// For declarations of shared variables, so that they are reached without the GOT.
+#define HIDDEN __attribute__((visibility("hidden")))
+// All files together have under 128 bytes of this. The core uses 64.
 #define CLIENT_TLS __thread __attribute__((tls_model("initial-exec")))
 
 // Where a stack starts: the state of the hook's caller.
@@ -67,7 +69,8 @@ void session_send_cpu_sample(struct session *session, struct record_cpu_sample *
 // test that lets an unsampled call be a tail call.
 struct malloc_call {
 	uint64_t interval; // Non-zero if the block is to be recorded.
-	uint64_t saved_threshold, saved_countdown;
+	int64_t saved_countdown;
+	bool saved_busy;
 };
 void malloc_call_begin(struct malloc_call *call, size_t size);
 void malloc_call_end(struct malloc_call *call, void *block, size_t size,
@@ -88,7 +91,7 @@ struct allocator {
 	void *(*valloc)(size_t);
 	void *(*pvalloc)(size_t);
 };
-extern struct allocator next_allocator;
+extern HIDDEN struct allocator next_allocator;
 
 // The definition of `name` that the program would use without cairn, or NULL; `*cache` keeps it.
 // The first call uses dlsym(), so make it from an extension's `init` where that matters.

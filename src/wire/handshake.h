@@ -88,6 +88,8 @@ struct wire_config {
 	uint32_t patience_ms;	    // Any wait ends the profile if the heartbeat stops this long.
 	uint32_t options;	    // enum wire_option
 	uint32_t cpu_clock;	    // The clockid_t of RECORD_CPU_SAMPLE's times.
+	// Where children are to say hello, if not where this client did. An attached one needs it.
+	struct wire_contact contact;
 };
 
 enum {

@@ -92,7 +92,8 @@ enum stack_end {
 // With a ticket, the frames are only as far as the client got, and a struct regs follows them:
 // unwind from it through the process's memory, then call ring_answer(). If that returns false the
 // thread had moved on, so use the frames here. Likewise if the memory cannot be read. The unwinder
-// may meet modules that have not been announced.
+// may meet modules that have not been announced. An ALLOC's registers are from inside libcairn.so:
+// leave out every frame that is in the same module as the first.
 struct wire_stack {
 	uint32_t ticket;
 	uint16_t frame_count;

@@ -87,8 +87,11 @@ static inline struct record_header ring_unpack_header(uint64_t word)
 }
 
 enum wire_request {
-	WIRE_REQUEST_ALLOCATOR = 1 << 0
-}; // Asks for a RECORD_ALLOCATOR.
+	WIRE_REQUEST_ALLOCATOR = 1 << 0, // Asks for a RECORD_ALLOCATOR.
+	// Each stack is to be sent whole once more, so that the engine can drop keys that are not.
+	// The count against WIRE_MAX_STACK_KEYS starts again.
+	WIRE_REQUEST_FORGET_STACKS = 1 << 1,
+};
 
 // One page for each worker, shared with all its clients. A client rings when its ring is a quarter
 // full and when it waits, never for each record, so the worker also has to look on a tick. The

@@ -4,8 +4,10 @@
 #include "wire/ring_reader.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/macros.h"
 #include "wire/futex.h"
@@ -19,9 +21,11 @@ int ring_reader_init(struct ring_reader *reader, uint64_t size, int *fd_ret)
 {
 	size = MIN(MAX(size, RING_MIN_BYTES), RING_MAX_BYTES);
 	size = UINT64_C(1) << (63 - __builtin_clzll(size));
+	char name[32];
+	snprintf(name, sizeof(name), RING_FILE_PREFIX "%d", (int)getpid());
 	void *memory;
-	int failure = shared_file_create("cairn-ring", RING_CONTROL_BYTES + size,
-					 RING_CONTROL_BYTES + size, F_SEAL_GROW, fd_ret, &memory);
+	int failure = shared_file_create(name, RING_CONTROL_BYTES + size, RING_CONTROL_BYTES + size,
+					 F_SEAL_GROW, fd_ret, &memory);
 	if (failure)
 		return failure;
 	*reader = (struct ring_reader){
@@ -132,14 +136,13 @@ static uint32_t find_finished_hole(struct ring_reader *reader)
 	return reader->hole_count;
 }
 
+// Any finished hole will do. No hole depends on another: both were claimed before the reader last
+// saw the older one unfinished.
 static enum ring_status read_hole(struct ring_reader *reader, union record *record)
 {
 	uint32_t index = find_finished_hole(reader);
 	if (index == reader->hole_count)
 		return RING_EMPTY;
-	// A record may depend on an earlier one that was finished while the search was under way.
-	for (uint32_t earlier; index && (earlier = find_finished_hole(reader)) < index;)
-		index = earlier;
 	struct ring_hole *hole = &reader->holes[index];
 	uint64_t position = hole->start, header = load_word(reader, position);
 	uint64_t bytes = claim_bytes(header, hole->end - position);
@@ -156,8 +159,8 @@ static void release_room(struct ring_reader *reader)
 {
 	struct ring_control *control = reader->control;
 	uint64_t oldest = reader->hole_count ? reader->holes[0].start : reader->position;
-	reader->released = reader->position;
-	if (oldest + reader->size != reader->limit) {
+	if (oldest + reader->size != reader->limit || reader->released != reader->position) {
+		reader->released = reader->position;
 		reader->limit = oldest + reader->size;
 		atomic_store_explicit(&control->wake_at, reader->position + reader->size / 4,
 				      memory_order_relaxed);
@@ -169,15 +172,15 @@ static void release_room(struct ring_reader *reader)
 		futex_wake_all(&control->room_wanted);
 }
 
-// With all else read and writers up against the oldest hole, claims the next lap's copy of that
-// hole on its writer's behalf, so that the others can go on behind it.
+// With all else read and writers nearing the oldest hole, claims the next lap's copy of that hole
+// on its writer's behalf, so that the others can go on behind it.
 static void step_over_holes(struct ring_reader *reader)
 {
 	for (uint32_t left = reader->hole_count; left; left--) {
 		struct ring_hole hole = { reader->holes[0].start + reader->size,
 					  reader->holes[0].end + reader->size };
 		uint64_t head = reader->position;
-		if (hole.start - head >= ring_max_record_bytes(reader->size) ||
+		if (hole.start - head >= reader->size / 2 ||
 		    !atomic_compare_exchange_strong(&reader->control->head, &head, hole.end))
 			return;
 		remove_hole(reader, 0);

@@ -8,6 +8,9 @@
 
 #include "wire/ring.h"
 
+// The name of a ring's memfd, as a client's maps show it, is this and the engine's pid.
+#define RING_FILE_PREFIX "cairn-ring-"
+
 enum {
 	RING_MAX_HOLES = 256
 };

@@ -1,6 +1,11 @@
 // Include "arch/syscall.h" instead of this.
 #pragma once
 
+#include <linux/audit.h>
+
+// What a seccomp filter sees in seccomp_data.arch.
+#define SYSCALL_AUDIT_ARCH AUDIT_ARCH_X86_64
+
 static inline long raw_syscall(long number, const long arguments[6])
 {
 	// Read first: a sanitizer's check is a call, which would clobber the registers below.

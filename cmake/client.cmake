@@ -1,0 +1,20 @@
+# libcairn.so is loaded into other people's programs.
+#   -z now       no lazy binding, which would run the loader inside malloc or a signal handler
+#   -z nodelete  hooks and fork handlers point into it for good
+#   -Bsymbolic   the address of a hook is the hook, whoever else defines the name
+# It exports what is marked EXPORT, and links nothing but libc.
+target_compile_options(client PRIVATE -ffunction-sections -fdata-sections -fno-plt
+                       -fno-stack-protector -fasynchronous-unwind-tables -U_FORTIFY_SOURCE)
+target_link_options(client PRIVATE
+                    "LINKER:-z,now,-z,relro,-z,nodelete,-z,defs,-z,noexecstack,-z,noseparate-code"
+                    "LINKER:-Bsymbolic-functions,--gc-sections,--as-needed,--build-id")
+
+# Unit tests of the client's parts link those parts alone.
+function(add_client_test_sources test)
+  if(TARGET ${test})
+    target_sources(${test} PRIVATE ${ARGN})
+  endif()
+endfunction()
+cmake_language(DEFER CALL add_client_test_sources test_sampler src/client/sampler.c)
+cmake_language(DEFER CALL add_client_test_sources test_bitmap_threads
+               src/client/bitmap.c src/client/state.c)

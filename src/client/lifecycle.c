@@ -1,0 +1,335 @@
+// A process is dormant or has one session. The client starts at the first allocation or in its
+// constructor, whichever comes first. One thread at a time changes the state; any other that needs
+// a session meanwhile goes without.
+#include "client/lifecycle.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "arch/syscall.h"
+#include "client/allocator.h"
+#include "client/connect.h"
+#include "client/dormant.h"
+#include "client/malloc_heap.h"
+#include "client/own_memory.h"
+#include "client/samples.h"
+#include "client/sandbox.h"
+#include "client/session.h"
+#include "client/threads.h"
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names.
+extern HIDDEN const struct client_extension *const __start_cairn_extensions[],
+	*const __stop_cairn_extensions[];
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
+#define CALL_EXTENSIONS(member, ...)                                                \
+	for (const struct client_extension *const *each = __start_cairn_extensions; \
+	     each < __stop_cairn_extensions; each++)                                \
+		if ((*each)->member)                                                \
+	(*each)->member(__VA_ARGS__)
+
+static bool constructor_ran, initialised;
+static bool wipes_on_fork;
+static const char *library_path = "";
+static struct wire_contact contact; // Of the session; no addresses if there is none to pass on.
+static struct session *mapped;	    // Unlike this_process.session, a forked child still has this.
+
+// Handlers must not run in the middle of a change: one might fork, or jump out of it.
+struct change {
+	bool owned;
+	int saved_errno;
+	uint64_t saved_signals;
+	bool signals_blocked;
+	struct allocator_guard guard;
+};
+
+static void end_change(struct change *change)
+{
+	if (!change->owned)
+		return;
+	allocator_leave(&change->guard);
+	this_process.changing = false;
+	if (change->signals_blocked)
+		RAW_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &change->saved_signals, NULL,
+			    sizeof(uint64_t));
+	errno = change->saved_errno;
+}
+
+static struct change begin_change(void)
+{
+	struct change change = { .saved_errno = errno };
+	// A program may rely on SIGSYS to emulate calls that its filter traps.
+	uint64_t signals = ~(UINT64_C(1) << (SIGSYS - 1));
+	if (atomic_exchange(&this_process.changing, true))
+		return change;
+	change.owned = true;
+	change.signals_blocked = sandbox_allows(SYS_rt_sigprocmask) &&
+				 RAW_SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &signals,
+					     &change.saved_signals, sizeof(signals)) == 0;
+	change.guard = allocator_enter();
+	return change;
+}
+
+static void leave_session(void)
+{
+	struct session *session = atomic_exchange(&this_process.session, NULL);
+	if (!session)
+		return;
+	CALL_EXTENSIONS(stop);
+	session_unmap(session);
+	mapped = NULL;
+	bitmap_clear();
+	contact.addresses[0][0] = '\0';
+}
+
+static int enter_session(const struct wire_config *config, const struct wire_welcome_fds *fds,
+			 enum hello_reason reason)
+{
+	struct session *session = session_map(config, fds);
+	if (!session)
+		return ENOMEM;
+	contact = config->contact;
+	mapped = this_process.session = session;
+	this_process.threshold = 0; // Every thread's next allocation sees the new session.
+	own_memory_announce(session);
+	CALL_EXTENSIONS(start, session, reason);
+	return 0;
+}
+
+static int enter_through(int socket, struct wire_hello hello)
+{
+	struct wire_config config;
+	struct wire_welcome_fds fds;
+	int failure = connect_shake_hands(socket, &hello, &config, &fds);
+	if (failure)
+		return failure;
+	leave_session();
+	failure = enter_session(&config, &fds, hello.reason);
+	RAW_SYSCALL(SYS_close, fds.ring);
+	RAW_SYSCALL(SYS_close, fds.rules);
+	RAW_SYSCALL(SYS_close, fds.doorbell);
+	return failure;
+}
+
+static int call_engine(const struct wire_contact *engine, enum hello_reason reason,
+		       uint64_t parent_cookie)
+{
+	int socket = connect_to_engine(engine);
+	if (socket < 0)
+		return -socket;
+	int failure = enter_through(socket, (struct wire_hello){ .token = engine->token,
+								 .parent_cookie = parent_cookie,
+								 .reason = reason });
+	RAW_SYSCALL(SYS_close, socket);
+	if (!failure && !contact.addresses[0][0])
+		contact = *engine;
+	return failure;
+}
+
+static bool try_engine(const struct wire_contact *engine, enum hello_reason reason)
+{
+	return call_engine(engine, reason, 0) == 0;
+}
+
+static void start_up(void)
+{
+	allocator_resolve();
+	// dlopen() allocates, so if the hooks see every allocation there has been none.
+	modules_init(allocator_is_interposed());
+	wipes_on_fork = own_memory_wipe_on_fork(&this_process, sizeof(this_process));
+	own_memory_add(&this_process, sizeof(this_process));
+	struct dl_find_object self;
+	if (_dl_find_object(&contact, &self) == 0)
+		library_path = self.dlfo_link_map->l_name;
+	CALL_EXTENSIONS(init);
+	allocator_guard_if_foreign();
+	while (dlerror()) // The program is not to find the failure of a lookup of ours.
+		continue;
+	initialised = true;
+	if (client_loaded_late())
+		return;
+
+	struct wire_contact engine;
+	const char *text = secure_getenv(WIRE_CONTACT_VARIABLE);
+	if (text && wire_contact_parse(&engine, text) && try_engine(&engine, HELLO_STARTUP))
+		return;
+	dormant_init();
+	dormant_each_wanting(try_engine, HELLO_STARTUP);
+}
+
+// The child still maps its parent's ring, and uses it once more if it cannot get its own.
+static void settle_after_fork(void)
+{
+	struct session *parents = mapped;
+	struct wire_contact engine = contact;
+	mapped = NULL;
+	contact.addresses[0][0] = '\0';
+	this_thread.generation = 0;
+	dormant_look_again();
+	if (!parents)
+		return;
+	if (ring_is_open(&parents->ring) && (parents->ring.config.options & WIRE_FOLLOW_FORKS)) {
+		struct record_process lost = { .header.type = RECORD_PROCESS,
+					       .event = PROCESS_FORK_LOST,
+					       .obstacle = OBSTACLE_SECCOMP };
+		bool possible = sandbox_allows_handshake();
+		if (possible)
+			lost.obstacle = OBSTACLE_UNREACHABLE;
+		if (!possible || call_engine(&engine, HELLO_FORK, parents->ring.config.cookie)) {
+			lost.pid = (int32_t)thread_own_id();
+			lost.header.tid = (uint32_t)lost.pid;
+			session_send_with_path(parents, &lost, sizeof(lost), "");
+		}
+	}
+	session_unmap(parents);
+}
+
+static void settle(void)
+{
+	if (atomic_exchange(&this_process.settled, true))
+		return;
+	if (initialised)
+		settle_after_fork();
+	else
+		start_up();
+}
+
+static void serve_requests(struct session *session)
+{
+	uint32_t requests = atomic_exchange(&session->ring.control->requests, 0);
+	if (!requests)
+		return;
+	int saved_errno = errno;
+	struct allocator_guard guard = allocator_enter();
+	if (requests & WIRE_REQUEST_FORGET_STACKS)
+		samples_forget_stacks(session);
+	CALL_EXTENSIONS(request, session, requests);
+	allocator_leave(&guard);
+	errno = saved_errno;
+}
+
+static void catch_up(void)
+{
+	CLEANUP(end_change) struct change change = begin_change();
+	if (!change.owned)
+		return;
+	settle();
+	if (this_process.session && !ring_is_open(&this_process.session->ring)) {
+		leave_session();
+		dormant_look_again();
+	}
+	if (!this_process.session && sandbox_allows_handshake())
+		dormant_each_wanting(try_engine, HELLO_WOKEN);
+}
+
+struct session *client_update_session(void)
+{
+	// Until libc has started there is no environment to read.
+	if (UNLIKELY(!initialised) && !environ && !constructor_ran)
+		return NULL;
+	struct session *session = this_process.session;
+	if (!this_process.settled || (session && !ring_is_open(&session->ring)) ||
+	    (!session && dormant_has_news() && sandbox_allows_handshake()))
+		catch_up();
+	session = client_current_session();
+	if (session && !this_thread.busy)
+		serve_requests(session);
+	return session;
+}
+
+struct session *client_session(void)
+{
+	return client_session_inline();
+}
+
+struct session *client_current_session(void)
+{
+	struct session *session = this_process.session;
+	return session && ring_is_open(&session->ring) ? session : NULL;
+}
+
+int client_connect_socket(int socket, uint64_t token, enum hello_reason reason)
+{
+	CLEANUP(end_change) struct change change = begin_change();
+	if (!change.owned)
+		return EBUSY;
+	settle();
+	return enter_through(socket, (struct wire_hello){ .token = token, .reason = reason });
+}
+
+int client_adopt(const struct wire_config *config, const struct wire_welcome_fds *fds)
+{
+	CLEANUP(end_change) struct change change = begin_change();
+	if (!change.owned)
+		return EBUSY;
+	settle();
+	leave_session();
+	return enter_session(config, fds, HELLO_ATTACHED);
+}
+
+const struct wire_contact *lifecycle_contact(void)
+{
+	return client_current_session() && contact.addresses[0][0] ? &contact : NULL;
+}
+
+const char *lifecycle_library_path(void)
+{
+	return library_path;
+}
+
+void lifecycle_before_exec(void)
+{
+	CALL_EXTENSIONS(before_exec);
+}
+
+void lifecycle_after_failed_exec(void)
+{
+	CALL_EXTENSIONS(after_failed_exec);
+}
+
+// A child connects before it can drop privileges or enter a sandbox.
+static void in_forked_child(void)
+{
+	// An emulator may accept MADV_WIPEONFORK and ignore it.
+	if (!wipes_on_fork ||
+	    (this_process.session && mapped && mapped->pid != (int32_t)thread_own_id())) {
+		if (own_memory_zero(&this_process, sizeof(this_process)))
+			own_memory_wipe_on_fork(&this_process, sizeof(this_process));
+	}
+	client_update_session();
+}
+
+static void *next_fork;
+
+// fork() without the handlers. It may be called from a signal handler that interrupted a hook, and
+// the child must then not finish that hook's record in its parent's ring.
+EXPORT pid_t _Fork(void) // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+{
+	pid_t (*next)(void) = client_next(&next_fork, "_Fork");
+	pid_t pid = next();
+	if (pid == 0)
+		in_forked_child();
+	return pid;
+}
+
+static void find_next_fork(void)
+{
+	client_next(&next_fork, "_Fork");
+}
+
+CLIENT_EXTENSION(fork_hook) = { .init = find_next_fork };
+
+__attribute__((constructor)) static void start_client(void)
+{
+	constructor_ran = true;
+	client_update_session();
+	// Not at the first allocation, which may be made under the lock that this takes.
+	struct allocator_guard guard = allocator_enter();
+	pthread_atfork(NULL, NULL, in_forked_child);
+	allocator_leave(&guard);
+}

@@ -1,0 +1,13 @@
+// Start-up, forks, and the beginning and end of sessions.
+#pragma once
+
+#include "client/client.h"
+
+// The engine that programs run from this process are to contact, or NULL.
+const struct wire_contact *lifecycle_contact(void);
+
+// The path that libcairn.so was loaded by.
+const char *lifecycle_library_path(void);
+
+void lifecycle_before_exec(void);
+void lifecycle_after_failed_exec(void);

@@ -1,0 +1,76 @@
+// One connection to an engine, and the tables that last as long as it does.
+//
+// A session that ends has zeros mapped over all its memory, and its place is not used again until
+// several more have come and gone. A thread that is still inside a hook therefore finds a closed
+// ring and empty tables, and needs neither a lock nor a reference count.
+#pragma once
+
+#include "client/modules.h"
+#include "client/state.h"
+#include "wire/ring_writer.h"
+
+enum {
+	STEP_CACHE_BITS = 14,
+	SENT_STACK_SLOTS = 1 << 16
+};
+
+struct session_tables {
+	_Atomic uint64_t steps[2][1 << STEP_CACHE_BITS]; // See walk.c.
+	_Atomic uint64_t sent_stacks[SENT_STACK_SLOTS];
+	_Atomic uint32_t stack_keys_used;
+	atomic_bool has_unloadable_steps;
+	struct module_table modules;
+};
+
+struct session {
+	struct ring_writer ring;
+	struct session_tables *tables;
+	const void *rules;
+	uint32_t generation; // Never 0, and different in each session of a process and its
+			     // ancestors.
+	uint32_t max_frames;
+	int32_t pid;
+	uint64_t seed;
+	char *memory; // Holds all of the above.
+	size_t memory_bytes;
+};
+
+// Maps a new session, which is not yet the current one. One thread at a time.
+struct session *session_map(const struct wire_config *config, const struct wire_welcome_fds *fds);
+void session_unmap(struct session *session);
+
+// Seeds this thread's sampler and tells the engine of the thread.
+void session_meet_thread(struct session *session);
+
+static inline uint32_t session_thread_id(struct session *session)
+{
+	if (UNLIKELY(this_thread.generation != session->generation))
+		session_meet_thread(session);
+	return this_thread.tid;
+}
+
+static inline uint64_t make_header(struct record_header header, uint64_t words, uint32_t tid)
+{
+	header.words = (uint16_t)words;
+	header.tid = tid;
+	return ring_pack_header(header);
+}
+
+// Sends a RECORD_TIME.
+void session_send_time(struct session *session);
+
+// Sends a record that ends in a string: `size` bytes of `record`, then `path`.
+bool session_send_with_path(struct session *session, const void *record, size_t size,
+			    const char *path);
+
+// The slow path of client_session().
+struct session *client_update_session(void);
+
+static inline struct session *client_session_inline(void)
+{
+	struct session *session = atomic_load_explicit(&this_process.session, memory_order_acquire);
+	if (LIKELY(session && ring_is_open(&session->ring) &&
+		   !atomic_load_explicit(&session->ring.control->requests, memory_order_relaxed)))
+		return session;
+	return client_update_session();
+}
