@@ -9,6 +9,3 @@ void log_warning(const char *format, ...) PRINTF_LIKE(1); // "cairn: warning: ..
 
 // `hints` is NULL, or holds one remedy on each line.
 void log_with_hints(const char *label, const char *message, const char *hints);
-
-// Shows a line at the bottom of the terminal until the next call or message. NULL removes it.
-void log_status(const char *text);

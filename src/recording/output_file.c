@@ -54,7 +54,7 @@ static void set_access(int fd, bool is_private)
 struct error *output_file_open(struct output_file *file, const char *pattern, bool is_private,
 			       int *fd)
 {
-	*file = (struct output_file){ .path = xstrdup(pattern),
+	*file = (struct output_file){ .pattern = pattern,
 				      .is_regular = !is_written_in_place(pattern) };
 	if (!file->is_regular) {
 		*fd = open(pattern, O_WRONLY | O_TRUNC | O_CLOEXEC | O_NOCTTY);
@@ -112,10 +112,9 @@ static char *with_own_pid(const char *path)
 
 struct error *output_file_publish(struct output_file *file, pid_t pid)
 {
+	file->path = file->draft ? expand(file->pattern, pid) : xstrdup(file->pattern);
 	if (!file->draft)
 		return NULL;
-	CLEANUP(drop_free) char *pattern = file->path;
-	file->path = expand(pattern, pid);
 	if (is_in_use(file->path)) {
 		CLEANUP(drop_free) char *taken = file->path;
 		file->path = with_own_pid(taken);

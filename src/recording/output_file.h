@@ -7,7 +7,8 @@
 #include <sys/types.h>
 
 struct output_file {
-	char *path;  // The pattern at first, and the real name once published.
+	const char *pattern;
+	char *path;  // Once it is published.
 	char *draft; // NULL once published, and for a pipe or a device.
 	bool is_regular;
 };
