@@ -76,6 +76,9 @@ struct heap_config {
 	// Dump whenever a heap passes its last written peak by 5%, and, unless dump_interval_ms is
 	// set, each second at first and at least each minute as the run grows long.
 	bool automatic_dumps;
+	// Clients take CPU samples at this period, for heap_output.cpu_sample. 0: they take none.
+	uint64_t cpu_timer_period_ns;
+	bool no_heaps; // For a session that only carries CPU samples.
 	// How messages name this recording, such as "cairn record (pid 4242)". May be NULL.
 	const char *label;
 };
@@ -83,8 +86,17 @@ struct heap_config {
 // Says which field is wrong and why. heap_session_start() calls it too.
 struct error *heap_config_check(const struct heap_config *config);
 
+// Whether process_cmdline or all select a program that has this argument 0.
+bool heap_config_matches_command(const struct heap_config *config, const char *argument0);
+
 // Whether process_cmdline, names or all select this running process.
 bool heap_config_matches_process(const struct heap_config *config, pid_t pid);
+
+// The interval that the heap of this name starts with, or 0 if it is not wanted.
+uint64_t heap_config_interval(const struct heap_config *config, const char *heap_name);
+
+// A process_cmdline pattern or an argument 0, cut as heapprofd cuts it. The caller frees it.
+char *heap_normalise_command(const char *command);
 
 struct heap_config *heap_config_clone(const struct heap_config *config);
 void heap_config_destroy(struct heap_config *clone);

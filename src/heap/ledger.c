@@ -26,33 +26,28 @@ static void forget_blocks(struct ledger *ledger)
 {
 	block_table_deinit(&ledger->blocks);
 	range_table_clear(&ledger->ranges);
-	free(ledger->pool.all);
-	ledger->pool = (struct amount_pool){ 0 };
+	VEC_FREE(&ledger->pool.all);
+	ledger->pool.unused = 0;
 }
 
 void ledger_deinit(struct ledger *ledger)
 {
 	forget_blocks(ledger);
 	sites_deinit(&ledger->sites);
-	free(ledger->changed);
+	VEC_FREE(&ledger->changed);
 }
 
 static uint32_t pool_store(struct amount_pool *pool, struct amount amount)
 {
-	uint32_t index;
-	if (pool->unused) {
-		index = pool->unused - 1;
-		pool->unused = (uint32_t)pool->all[index].bytes;
-	} else {
-		if (pool->end == pool->capacity) {
-			if (pool->capacity == POOLED)
-				alloc_fail();
-			pool->capacity = MAX(2 * pool->capacity, 16);
-			pool->all = xreallocarray(pool->all, pool->capacity, sizeof(*pool->all));
-		}
-		index = pool->end++;
+	if (!pool->unused) {
+		if (pool->all.count == POOLED)
+			alloc_fail();
+		VEC_PUSH(&pool->all, amount);
+		return (uint32_t)pool->all.count - 1;
 	}
-	pool->all[index] = amount;
+	uint32_t index = pool->unused - 1;
+	pool->unused = (uint32_t)pool->all.items[index].bytes;
+	pool->all.items[index] = amount;
 	return index;
 }
 
@@ -68,29 +63,20 @@ static inline struct amount unpack_amount(struct ledger *ledger, uint32_t packed
 	if (!(packed & POOLED))
 		return (struct amount){ packed, 1 };
 	uint32_t index = packed & ~POOLED;
-	struct amount amount = ledger->pool.all[index];
-	ledger->pool.all[index].bytes = ledger->pool.unused;
+	struct amount amount = ledger->pool.all.items[index];
+	ledger->pool.all.items[index].bytes = ledger->pool.unused;
 	ledger->pool.unused = index + 1;
 	return amount;
-}
-
-__attribute__((noinline)) static void note_first_change(struct ledger *ledger, uint32_t index)
-{
-	if (ledger->changed_count == ledger->changed_capacity) {
-		ledger->changed_capacity = MAX(2 * ledger->changed_capacity, 16);
-		ledger->changed = xreallocarray(ledger->changed, ledger->changed_capacity,
-						sizeof(*ledger->changed));
-	}
-	ledger->changed[ledger->changed_count++] = index;
-	ledger->sites.all[index].changed = true;
 }
 
 // Every change to a site starts here.
 static inline struct site *open_site(struct ledger *ledger, uint32_t index)
 {
 	struct site *site = &ledger->sites.all[index];
-	if (UNLIKELY(!site->changed))
-		note_first_change(ledger, index);
+	if (UNLIKELY(!site->changed)) {
+		site->changed = true;
+		VEC_PUSH(&ledger->changed, index);
+	}
 	site->active = true;
 	if (site->epoch != ledger->epoch) {
 		site->epoch = ledger->epoch;
@@ -99,11 +85,12 @@ static inline struct site *open_site(struct ledger *ledger, uint32_t index)
 	return site;
 }
 
-static inline void add_live(struct ledger *ledger, struct site *site, struct amount amount)
+static inline void add_live(struct ledger *ledger, struct site *site, struct amount amount,
+			    uint32_t samples)
 {
 	site->live.bytes += amount.bytes;
 	site->live.blocks += amount.blocks;
-	site->live_samples++;
+	site->live_samples += samples;
 	ledger->live_bytes += amount.bytes;
 	if (ledger->live_bytes > ledger->peak_bytes) {
 		ledger->peak_bytes = ledger->live_bytes;
@@ -167,17 +154,19 @@ static inline uint32_t site_for(struct ledger *ledger, const struct allocation *
 	return index ? index : sites_add(sites, allocation->stack, tid, size_class);
 }
 
-static inline void book_allocation(struct ledger *ledger, uint32_t index, uint64_t size,
-				   struct amount amount)
+static inline void book_allocation(struct ledger *ledger, uint32_t index,
+				   const struct allocation *allocation, struct amount amount)
 {
 	struct site *site = open_site(ledger, index);
-	site->min_size = MIN(site->min_size, size);
-	site->max_size = MAX(site->max_size, size);
+	site->min_size = MIN(site->min_size, allocation->size);
+	site->max_size = MAX(site->max_size, allocation->size);
 	site->samples++;
+	site->incomplete = allocation->incomplete;
 	ledger->samples++;
+	ledger->incomplete_samples += allocation->incomplete;
 	accumulate(&site->allocated, amount);
 	accumulate(&ledger->allocated, amount);
-	add_live(ledger, site, amount);
+	add_live(ledger, site, amount, 1);
 }
 
 static inline void put_block(struct ledger *ledger, uint64_t address, uint32_t site,
@@ -195,7 +184,7 @@ void ledger_allocate(struct ledger *ledger, const struct allocation *allocation)
 	uint32_t site = site_for(ledger, allocation);
 	struct amount amount = estimate(ledger, allocation->size, allocation->interval);
 	put_block(ledger, allocation->address, site, &amount);
-	book_allocation(ledger, site, allocation->size, amount);
+	book_allocation(ledger, site, allocation, amount);
 }
 
 void ledger_free(struct ledger *ledger, uint64_t address, bool temporary,
@@ -226,37 +215,76 @@ void ledger_undo_free(struct ledger *ledger, const struct freed_block *freed)
 		site->temporary.bytes -= MIN(site->temporary.bytes, amount.bytes);
 		site->temporary.blocks -= MIN(site->temporary.blocks, amount.blocks);
 	}
-	add_live(ledger, site, amount);
+	add_live(ledger, site, amount, 1);
 }
 
-static void book_unmapping(void *ledger, uint32_t site, uint64_t bytes, bool last)
+struct unmapping {
+	struct ledger *ledger;
+	struct unmapped_range *unmapped;
+};
+
+static struct amount piece_amount(struct mapped_piece piece)
 {
-	remove_live(ledger, site, (struct amount){ bytes, last }, last);
+	return (struct amount){ piece.end - piece.start, piece.is_block };
 }
 
-void ledger_unmap(struct ledger *ledger, uint64_t start, uint64_t size)
+static void book_unmapping(void *context, struct mapped_piece piece)
 {
+	const struct unmapping *unmapping = context;
+	remove_live(unmapping->ledger, piece.site, piece_amount(piece), piece.is_block);
+	if (unmapping->unmapped)
+		VEC_PUSH(&unmapping->unmapped->pieces, piece);
+}
+
+void ledger_unmap(struct ledger *ledger, uint64_t start, uint64_t size,
+		  struct unmapped_range *unmapped)
+{
+	if (unmapped) {
+		unmapped->pieces.count = 0;
+		unmapped->sweeps = ledger->sweeps;
+	}
 	range_table_remove(&ledger->ranges, start, start + MIN(size, UINT64_MAX - start),
-			   book_unmapping, ledger);
+			   book_unmapping, &(struct unmapping){ ledger, unmapped });
+}
+
+// Clears the range, and returns how much of it can be booked.
+static uint64_t make_room(struct ledger *ledger, uint64_t start, uint64_t size)
+{
+	ledger_unmap(ledger, start, size, NULL);
+	uint64_t room = MIN(UINT64_MAX - start, LEDGER_MAX_LIVE - ledger->live_bytes);
+	return MIN(size, room);
+}
+
+void ledger_undo_unmap(struct ledger *ledger, const struct unmapped_range *unmapped)
+{
+	if (ledger->sweeps - unmapped->sweeps > 1)
+		return;
+	VEC_EACH(old, &unmapped->pieces) {
+		struct mapped_piece piece = *old;
+		piece.end = piece.start + make_room(ledger, piece.start, piece.end - piece.start);
+		if (piece.start == piece.end)
+			continue;
+		range_table_add(&ledger->ranges, piece);
+		add_live(ledger, open_site(ledger, piece.site), piece_amount(piece),
+			 piece.is_block);
+	}
 }
 
 void ledger_map(struct ledger *ledger, const struct allocation *mapping)
 {
-	ledger_unmap(ledger, mapping->address, mapping->size);
-	uint64_t room = MIN(UINT64_MAX - mapping->address, LEDGER_MAX_LIVE - ledger->live_bytes);
-	uint64_t size = MIN(mapping->size, room);
+	uint64_t start = mapping->address, size = make_room(ledger, start, mapping->size);
 	if (size == 0)
 		return;
-	uint32_t site = site_for(ledger, mapping);
-	range_table_add(&ledger->ranges, mapping->address, mapping->address + size, site);
-	book_allocation(ledger, site, mapping->size, (struct amount){ size, 1 });
+	struct mapped_piece piece = { start, start + size, site_for(ledger, mapping), true };
+	range_table_add(&ledger->ranges, piece);
+	book_allocation(ledger, piece.site, mapping, piece_amount(piece));
 }
 
 void ledger_free_all(struct ledger *ledger)
 {
 	for (uint32_t index = 1; index < ledger->sites.end; index++) {
 		const struct site *site = &ledger->sites.all[index];
-		if (site->stack && site->live_samples)
+		if (site->stack && (site->live_samples || site->live.bytes))
 			remove_live(ledger, index, site->live, site->live_samples);
 	}
 	forget_blocks(ledger);
@@ -275,6 +303,7 @@ static struct ledger_row dump_site(struct ledger *ledger, struct site *site)
 	struct ledger_row row = {
 		.stack = site->stack,
 		.first_of_stack = !use->dumped,
+		.incomplete = site->incomplete,
 		.tid = site->tid,
 		.samples = site->samples,
 		.live_samples = (int64_t)site->live_samples - site->dumped_samples,
@@ -297,11 +326,13 @@ static struct ledger_row dump_site(struct ledger *ledger, struct site *site)
 	return row;
 }
 
-void ledger_dump(struct ledger *ledger, struct ledger_row *rows)
+void ledger_dump(struct ledger *ledger, ledger_row_fn *take_row, void *context)
 {
-	for (uint32_t i = 0; i < ledger->changed_count; i++)
-		rows[i] = dump_site(ledger, &ledger->sites.all[ledger->changed[i]]);
-	ledger->changed_count = 0;
+	VEC_EACH(index, &ledger->changed) {
+		struct ledger_row row = dump_site(ledger, &ledger->sites.all[*index]);
+		take_row(context, &row);
+	}
+	ledger->changed.count = 0;
 	ledger->dumped_epoch = ledger->epoch;
 }
 
@@ -314,7 +345,8 @@ void ledger_sweep(struct ledger *ledger)
 size_t ledger_memory_bytes(const struct ledger *ledger)
 {
 	return ledger->blocks.slot_count * sizeof(struct block) +
-	       sites_memory_bytes(&ledger->sites) + ledger->pool.capacity * sizeof(struct amount) +
-	       ledger->changed_capacity * sizeof(*ledger->changed) +
+	       sites_memory_bytes(&ledger->sites) +
+	       ledger->pool.all.capacity * sizeof(struct amount) +
+	       ledger->changed.capacity * sizeof(uint32_t) +
 	       ledger->ranges.count * RANGE_COST_BYTES;
 }

@@ -6,6 +6,7 @@
 // when it first changes in an epoch; a site that has not changed still has its amount at the peak.
 #pragma once
 
+#include "base/vec.h"
 #include "heap/block_table.h"
 #include "heap/range_table.h"
 #include "heap/sites.h"
@@ -18,8 +19,7 @@
 
 // Amounts of sampled or huge blocks, which do not fit in a block's entry.
 struct amount_pool {
-	struct amount *all;
-	uint32_t end, capacity;
+	VEC(struct amount) all;
 	uint32_t unused; // One more than the index of the first unused amount; .bytes links them.
 };
 
@@ -31,9 +31,8 @@ struct ledger {
 	uint64_t peak_bytes;
 	uint64_t epoch;
 	struct amount allocated;
-	uint64_t samples;
-	uint32_t *changed; // Sites that the next dump holds.
-	uint32_t changed_count, changed_capacity;
+	uint64_t samples, incomplete_samples;
+	VEC(uint32_t) changed; // Sites that the next dump holds.
 	uint64_t dumped_epoch;
 	uint32_t sweeps;
 	// What rounding estimates to whole numbers has left over so far.
@@ -48,6 +47,7 @@ struct allocation {
 	uint64_t interval; // The mean gap that it was sampled with; 0 or 1 if it was not sampled.
 	struct stack *stack;
 	pid_t tid;
+	bool incomplete; // The stack is.
 };
 
 void ledger_init(struct ledger *ledger, struct stack_trie *trie, uint64_t seed);
@@ -78,7 +78,17 @@ void ledger_undo_free(struct ledger *ledger, const struct freed_block *freed);
 
 // A mapping replaces whatever it overlaps, and counts as one block until all of it has gone.
 void ledger_map(struct ledger *ledger, const struct allocation *mapping);
-void ledger_unmap(struct ledger *ledger, uint64_t start, uint64_t size);
+
+// Enough to take an unmapping back.
+struct unmapped_range {
+	VEC(struct mapped_piece) pieces;
+	uint32_t sweeps;
+};
+
+// `unmapped` may be NULL. Its earlier content is replaced, and its vector is the caller's to free.
+void ledger_unmap(struct ledger *ledger, uint64_t start, uint64_t size,
+		  struct unmapped_range *unmapped);
+void ledger_undo_unmap(struct ledger *ledger, const struct unmapped_range *unmapped);
 
 // For exec.
 void ledger_free_all(struct ledger *ledger);
@@ -92,6 +102,7 @@ struct change {
 struct ledger_row {
 	const struct stack *stack; // Valid until the next sweep.
 	bool first_of_stack;	   // No dump has held this stack since it was last released.
+	bool incomplete;
 	pid_t tid;
 	uint64_t samples;
 	int64_t live_samples;
@@ -107,8 +118,10 @@ static inline bool ledger_has_new_peak(const struct ledger *ledger)
 	return ledger->epoch != ledger->dumped_epoch;
 }
 
-// Fills changed_count rows, and starts the next dump's period.
-void ledger_dump(struct ledger *ledger, struct ledger_row *rows);
+typedef void ledger_row_fn(void *context, const struct ledger_row *row);
+
+// Hands over a row for each changed site, and starts the next dump's period.
+void ledger_dump(struct ledger *ledger, ledger_row_fn *take_row, void *context);
 
 // Releases sites, and with them stacks, that have been dead and dumped since the previous sweep.
 void ledger_sweep(struct ledger *ledger);

@@ -8,6 +8,7 @@
 struct origin {
 	uint32_t site;
 	uint32_t pieces;
+	bool is_block;
 };
 
 struct range {
@@ -54,11 +55,12 @@ void range_table_clear(struct range_table *table)
 	*table = (struct range_table){ 0 };
 }
 
-void range_table_add(struct range_table *table, uint64_t start, uint64_t end, uint32_t site)
+void range_table_add(struct range_table *table, struct mapped_piece piece)
 {
 	struct origin *origin = NEW(struct origin);
-	origin->site = site;
-	add_piece(table, start, end, origin);
+	origin->site = piece.site;
+	origin->is_block = piece.is_block;
+	add_piece(table, piece.start, piece.end, origin);
 }
 
 void range_table_remove(struct range_table *table, uint64_t start, uint64_t end,
@@ -68,8 +70,9 @@ void range_table_remove(struct range_table *table, uint64_t start, uint64_t end,
 	while (start < end && (range = find_overlap(table, start, end))) {
 		struct range old = *range;
 		bool whole = start <= old.start && old.end <= end;
-		removed(context, old.origin->site, MIN(end, old.end) - MAX(start, old.start),
-			whole && old.origin->pieces == 1);
+		bool last = whole && old.origin->pieces == 1 && old.origin->is_block;
+		removed(context, (struct mapped_piece){ MAX(start, old.start), MIN(end, old.end),
+							old.origin->site, last });
 		if (whole) {
 			tdelete(range, &table->root, compare_ranges);
 			table->count--;
@@ -82,9 +85,4 @@ void range_table_remove(struct range_table *table, uint64_t start, uint64_t end,
 				add_piece(table, end, old.end, old.origin);
 		}
 	}
-}
-
-bool range_table_contains(const struct range_table *table, uint64_t address)
-{
-	return address < UINT64_MAX && find_overlap(table, address, address + 1);
 }

@@ -8,16 +8,20 @@ struct range_table {
 	size_t count;
 };
 
-// Part of a mapping has gone. `last` says that nothing of that mapping is left.
-typedef void range_removed_fn(void *context, uint32_t site, uint64_t bytes, bool last);
+struct mapped_piece {
+	uint64_t start, end;
+	uint32_t site;
+	// When adding: the piece counts as a block. When removed: it was the last of such a piece.
+	bool is_block;
+};
+
+typedef void range_removed_fn(void *context, struct mapped_piece piece);
 
 // A zeroed table is empty, and so is one after this call.
 void range_table_clear(struct range_table *table);
 
 // The range must be free, and start must be below end.
-void range_table_add(struct range_table *table, uint64_t start, uint64_t end, uint32_t site);
+void range_table_add(struct range_table *table, struct mapped_piece piece);
 
 void range_table_remove(struct range_table *table, uint64_t start, uint64_t end,
 			range_removed_fn *removed, void *context);
-
-bool range_table_contains(const struct range_table *table, uint64_t address);

@@ -13,12 +13,12 @@ struct heap_listener;
 struct heap_service;
 struct loop;
 
-// What one user's programs may take of the engine, over all recordings. They do not apply to root
-// or to the engine's own user. A field left 0 has its default.
+// What one user's programs may take of the engine, over all recordings. They do not apply to root,
+// to the engine's own user or to a started tree. A field left 0 has its default.
 struct heap_user_limits {
 	uint32_t handshakes;   // Connections that have not yet said hello: 64.
 	uint32_t processes;    // 512.
-	uint64_t memory_bytes; // Rings and ledgers: 2 GiB.
+	uint64_t memory_bytes; // Rings and ledgers: a quarter of the machine's memory.
 };
 
 struct heap_service_options {
@@ -33,16 +33,9 @@ struct heap_service *heap_service_create(struct loop *loop,
 // Every session must have been destroyed. Accepts NULL.
 void heap_service_destroy(struct heap_service *service);
 
-// Serves a private listener, and owns it from now on. A client that no session wants is turned away
-// at once if hold_ms is 0. Otherwise it waits that long for a session that does, and `unclaimed`,
-// which may be NULL, is called when it is sent away.
-struct heap_hold {
-	uint32_t hold_ms;
-	void (*unclaimed)(void *context, pid_t pid);
-	void *context;
-};
-void heap_service_add_listener(struct heap_service *service, struct heap_listener *listener,
-			       const struct heap_hold *hold /* or NULL */);
+// Serves a private listener, and owns it from now on. A client that no session wants is turned
+// away.
+void heap_service_add_listener(struct heap_service *service, struct heap_listener *listener);
 
 // Makes the service reachable by dormant clients through the run directory, which it creates if
 // need be. Sessions that have pids, names or `all` need this. Several engines may share a
@@ -55,6 +48,7 @@ enum heap_client_state {
 	HEAP_CLIENT_UNREACHABLE, // Loaded, but it does not watch this engine's run directory.
 	HEAP_CLIENT_DORMANT,	 // Watches the page: it connects once a session wants it and it
 				 // allocates.
+	HEAP_CLIENT_BUSY, // A recording has its heap, and sessions that want it report REJECTED.
 };
 
 enum heap_client_state heap_service_probe(const struct heap_service *service, pid_t pid);

@@ -4,12 +4,14 @@
 
 #include "heap/config.h"
 
+struct cpu_timer_sample;
 struct frame_table;
 struct heap_service;
 struct heap_session;
 struct memory_source;
 struct notes;
 struct sink;
+struct wire_contact;
 
 // The recording's own; they must last until the session has stopped. The session names its
 // processes and threads in the notes. Turning events into notices is left to the observer.
@@ -18,6 +20,9 @@ struct heap_output {
 	struct frame_table *frames; // It applies skip_symbol_prefix.
 	struct notes *notes;
 	struct memory_source *memory; // May be NULL.
+	// Needed with cpu_timer_period_ns. Called on the workers' threads.
+	void (*cpu_sample)(void *context, const struct cpu_timer_sample *sample);
+	void *cpu_context;
 };
 
 enum heap_event_kind {
@@ -69,6 +74,10 @@ void heap_session_add_pid(struct heap_session *session, pid_t pid);
 // the process a target. It fits attach_request.adopt, with the session as context. Any thread may
 // call it until the session stops, and the handshake needs no help from the loop.
 void heap_session_adopt(void *session, int socket, pid_t pid, uid_t uid, gid_t gid);
+
+// For attach_request.contact: where the children of an attached process say hello. It lives as long
+// as the service, and any thread may read it. NULL, after a warning, if there can be none.
+const struct wire_contact *heap_session_contact(struct heap_session *session);
 
 // Dumps every heap of every process, without waiting for it. `name` is NULL or names the snapshot.
 void heap_session_dump(struct heap_session *session, const char *name);

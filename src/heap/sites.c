@@ -94,7 +94,8 @@ void sites_sweep(struct sites *sites)
 	uint32_t end = 1;
 	for (uint32_t index = 1; index < sites->end; index++) {
 		struct site *site = &sites->all[index];
-		if (site->stack && !site->live_samples && !site->changed && !site->active)
+		bool dead = !site->live_samples && !site->live.bytes;
+		if (site->stack && dead && !site->changed && !site->active)
 			release_site(sites, site);
 		site->active = false;
 		if (site->stack)

@@ -19,8 +19,9 @@ struct site {
 	pid_t tid;
 	uint32_t next; // In its bucket, or in the list of unused sites.
 	uint8_t size_class;
-	bool changed; // Since the last dump.
-	bool active;  // Since the last sweep.
+	bool incomplete; // Its stack is.
+	bool changed;	 // Since the last dump.
+	bool active;	 // Since the last sweep.
 	uint32_t live_samples;
 	struct amount live;
 	uint64_t epoch;		// The ledger's when the site last changed.
