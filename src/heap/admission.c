@@ -180,6 +180,9 @@ static struct error *start_profile(struct heap_session *session, struct applicat
 		return err;
 	enrol(session, profile, application);
 	struct wire_config config = wire_config_for(profile);
+	// An attached client was handed its socket, and knows no address to give its children.
+	if (application->hello->reason == HELLO_ATTACHED && (config.options & WIRE_FOLLOW_FORKS))
+		config.contact = *(service_public_contact_locked(service) ?: &config.contact);
 	struct wire_welcome_fds fds = { ring_fd, rulebook_fd(user->rules),
 					worker_doorbell_fd(origin.worker) };
 	// Before the welcome: from then on the program may exit, and that must not look to the

@@ -90,30 +90,33 @@ struct error *heap_service_open_run_directory(struct heap_service *service, int 
 		return NULL;
 	struct gate *gate;
 	struct error *err = service_get_gate(service, &gate);
-	err = err ?: run_directory_open(socket, &service->run_directory);
+	struct run_directory *directory = NULL;
+	err = err ?: run_directory_open(socket, &directory);
 	if (err)
 		return err;
+	pthread_mutex_lock(&service->lock);
+	service->run_directory = directory;
+	pthread_mutex_unlock(&service->lock);
 	gate_listen(gate, &service->run_directory->sockets, NULL);
 	return service_publish_targets(service);
 }
 
-struct error *service_get_contact(struct heap_service *service, const struct wire_contact **ret)
+const struct wire_contact *service_public_contact_locked(struct heap_service *service)
 {
-	if (service->run_directory) {
-		*ret = &service->run_directory->sockets.contact;
-		return NULL;
-	}
+	if (service->run_directory)
+		return &service->run_directory->sockets.contact;
 	if (!service->unlisted_sockets) {
 		CLEANUP(drop_free) struct sockets *sockets = NEW(struct sockets);
-		struct gate *gate;
-		struct error *err = service_get_gate(service, &gate) ?: sockets_init(sockets);
-		if (err)
-			return err;
+		struct error *err = sockets_init(sockets);
+		if (err) {
+			error_warn(
+				error_wrap(err, "cannot follow the children of a running process"));
+			return NULL;
+		}
 		service->unlisted_sockets = take_ptr(&sockets);
-		gate_listen(gate, service->unlisted_sockets, NULL);
+		gate_listen(service->gate, service->unlisted_sockets, NULL);
 	}
-	*ret = &service->unlisted_sockets->contact;
-	return NULL;
+	return &service->unlisted_sockets->contact;
 }
 
 struct error *service_publish_targets(struct heap_service *service)

@@ -171,14 +171,6 @@ void heap_session_adopt(void *context, int socket, pid_t pid, uid_t uid, gid_t g
 	warn(session, HEAP_EVENT_WARNING, err);
 }
 
-const struct wire_contact *heap_session_contact(struct heap_session *session)
-{
-	const struct wire_contact *contact = NULL;
-	warn(session, HEAP_EVENT_WARNING,
-	     error_wrap(service_get_contact(session->service, &contact), "cannot follow children"));
-	return contact;
-}
-
 void heap_session_dump(struct heap_session *session, const char *name)
 {
 	request_dumps(session, HEAP_DETAIL__REASON__REQUEST, name);

@@ -11,7 +11,6 @@ struct heap_session;
 struct memory_source;
 struct notes;
 struct sink;
-struct wire_contact;
 
 // The recording's own; they must last until the session has stopped. The session names its
 // processes and threads in the notes. Turning events into notices is left to the observer.
@@ -74,10 +73,6 @@ void heap_session_add_pid(struct heap_session *session, pid_t pid);
 // the process a target. It fits attach_request.adopt, with the session as context. Any thread may
 // call it until the session stops, and the handshake needs no help from the loop.
 void heap_session_adopt(void *session, int socket, pid_t pid, uid_t uid, gid_t gid);
-
-// For attach_request.contact: where the children of an attached process say hello. It lives as long
-// as the service, and any thread may read it. NULL, after a warning, if there can be none.
-const struct wire_contact *heap_session_contact(struct heap_session *session);
 
 // Dumps every heap of every process, without waiting for it. `name` is NULL or names the snapshot.
 void heap_session_dump(struct heap_session *session, const char *name);

@@ -121,6 +121,17 @@ static void compare_walks(struct stacks *stacks, const struct wire_stack *sent,
 	stacks->walks_differing += !same;
 }
 
+// An allocation's registers are taken inside the client, whose frames its own walk leaves out.
+static size_t drop_client_frames(struct unwind_frame *frames, size_t count)
+{
+	const struct mapping *client = count ? frames[0].mapping : NULL;
+	size_t kept = 0;
+	for (size_t i = 0; client && i < count; i++)
+		if (frames[i].mapping != client)
+			frames[kept++] = frames[i];
+	return kept;
+}
+
 // Unwinds the waiting thread. The client's own frames stand if that gets no further.
 static struct resolved_stack insert_unwound(struct stacks *stacks, struct ring_reader *ring,
 					    const struct wire_stack *sent)
@@ -133,6 +144,8 @@ static struct resolved_stack insert_unwound(struct stacks *stacks, struct ring_r
 	struct unwind_result result = unwind_stack(scratch->unwinder, stacks->space, &input,
 						   scratch->unwound, WIRE_MAX_FRAMES);
 	note_unwind_time(stacks, start_ns);
+	if (!sent->pc_exact)
+		result.count = drop_client_frames(scratch->unwound, result.count);
 	if (!ring_answer(ring, sent->ticket, 0))
 		return insert_walked(stacks, sent);
 	if (stacks->check_walks)

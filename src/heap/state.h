@@ -20,13 +20,15 @@ struct heap_service {
 	struct loop *loop;
 	unsigned max_workers;
 	bool check_walks;
-	struct run_directory *run_directory;   // Main thread. NULL until opened.
-	struct sockets *unlisted_sockets;      // Main thread. In place of the run directory's.
+
 	VEC(struct heap_listener *) listeners; // Main thread.
 
 	pthread_mutex_t lock;
 	pthread_cond_t profile_ended;
-	struct gate *gate;		     // NULL until needed.
+	struct run_directory
+		*run_directory;		  // NULL until opened. The main thread reads it unlocked.
+	struct sockets *unlisted_sockets; // In place of the run directory's.
+	struct gate *gate;		  // NULL until needed.
 	VEC(struct heap_session *) sessions; // Those that take programs, oldest first.
 	struct map profiles;		     // By pid, the latest of each.
 	VEC(struct worker *) workers;
@@ -89,7 +91,9 @@ void service_close_session(struct heap_service *service, struct heap_session *se
 void service_remove_session(struct heap_service *service, struct heap_session *session);
 // Tells dormant clients what all the sessions want.
 struct error *service_publish_targets(struct heap_service *service);
-// Public sockets, even if there is no run directory.
-struct error *service_get_contact(struct heap_service *service, const struct wire_contact **ret);
+
 // Starts the gate if need be.
 struct error *service_get_gate(struct heap_service *service, struct gate **ret);
+
+// For the gate: where anyone may say hello, even if there is no run directory. NULL if nowhere.
+const struct wire_contact *service_public_contact_locked(struct heap_service *service);
