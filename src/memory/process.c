@@ -85,7 +85,7 @@ bool memory_process_wants_allocator(struct memory_process *process)
 	struct client_facts *facts = &process->facts;
 	// Only allocators that keep running totals know how much of theirs is resident.
 	bool is_cheap = facts->allocator_resident ||
-			(facts->allocator_part && facts->allocator_part <= MAX_WALKED_HEAP);
+			(facts->has_split && facts->allocator_part <= MAX_WALKED_HEAP);
 	if (facts->from_startup || !is_cheap)
 		return false;
 	uint64_t now = monotonic_ns();
@@ -165,6 +165,7 @@ void memory_process_write_split(struct memory_process *process)
 	if (!was_read)
 		return;
 	pthread_mutex_lock(&process->lock);
+	process->facts.has_split = true;
 	process->facts.allocator_part = split.allocator;
 	pthread_mutex_unlock(&process->lock);
 

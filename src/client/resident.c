@@ -1,0 +1,77 @@
+// What the engine needs from inside the process to explain its resident memory: the allocator's
+// own figures, and a moment to take a last look before the process is gone.
+#include <malloc.h>
+
+#include "base/clock.h"
+#include "client/foreign.h"
+
+// A process that ends sooner has not had the time to grow, and is not kept waiting.
+#define WORTH_A_LAST_LOOK_NS (6 * NS_PER_MS)
+
+static _Atomic uint64_t started_ns;
+
+static void read_jemalloc(int (*control)(const char *, void *, size_t *, void *, size_t),
+			  struct record_allocator *record)
+{
+	uint64_t epoch = 1;
+	size_t size = sizeof(uint64_t);
+	control("epoch", NULL, NULL, &epoch, size); // Brings the figures up to date.
+	control("stats.allocated", &record->in_use_bytes, &size, NULL, 0);
+	control("stats.resident", &record->resident_bytes, &size, NULL, 0);
+}
+
+static void read_foreign(const struct loaded_object *allocator, struct record_allocator *record)
+{
+	void *jemalloc = loaded_object_function(allocator, "mallctl");
+	int (*tcmalloc)(const char *, size_t *) =
+		loaded_object_function(allocator, "MallocExtension_GetNumericProperty");
+	void (*mimalloc)(size_t *, size_t *, size_t *, size_t *, size_t *, size_t * committed,
+			 size_t *, size_t *) = loaded_object_function(allocator, "mi_process_info");
+	if (jemalloc) {
+		read_jemalloc(jemalloc, record);
+	} else if (tcmalloc) {
+		tcmalloc("generic.current_allocated_bytes", &record->in_use_bytes);
+		tcmalloc("generic.total_physical_bytes", &record->resident_bytes);
+	} else if (mimalloc) {
+		mimalloc(NULL, NULL, NULL, NULL, NULL, &record->resident_bytes, NULL, NULL);
+	}
+}
+
+static void send_allocator_figures(struct session *session)
+{
+	struct record_allocator record = { .header.type = RECORD_ALLOCATOR };
+	const struct loaded_object *allocator = foreign_allocator();
+	if (allocator) {
+		read_foreign(allocator, &record);
+	} else {
+		struct mallinfo2 figures = mallinfo2();
+		record.in_use_bytes = figures.uordblks + figures.hblkhd;
+	}
+	session_send(session, &record, sizeof(record));
+}
+
+static void serve_request(struct session *session, uint32_t requests)
+{
+	if (requests & WIRE_REQUEST_ALLOCATOR)
+		send_allocator_figures(session);
+}
+
+static void start(struct session *session, enum hello_reason reason)
+{
+	started_ns = monotonic_ns();
+	// After a fork the allocator's own handler may not have released its locks yet.
+	if (foreign_allocator() && (reason == HELLO_WOKEN || reason == HELLO_ATTACHED))
+		send_allocator_figures(session);
+}
+
+CLIENT_EXTENSION(resident_memory) = { .start = start, .request = serve_request };
+
+__attribute__((destructor)) static void wait_for_last_look(void)
+{
+	struct session *session = client_current_session();
+	if (!session || monotonic_ns() - started_ns < WORTH_A_LAST_LOOK_NS)
+		return;
+	struct record_name record = { .header.type = RECORD_EXIT };
+	uint64_t answer;
+	session_ask(session, &record, sizeof(record), &record.ticket, &answer);
+}
