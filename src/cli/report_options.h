@@ -1,7 +1,19 @@
 // The options that `report` and `diff` share.
 #pragma once
 
+#include "cli/command.h"
 #include "report/format.h"
+
+// A command's own options take their ids from here up.
+#define REPORT_OPTION_FIRST_FREE 100
+
+// All but --format and --fail-over, whose help differs between the commands. For those two, give
+// these ids in a table of your own.
+extern const struct option_spec report_option_table[];
+enum {
+	REPORT_OPTION_FORMAT = 1,
+	REPORT_OPTION_FAIL_OVER
+};
 
 struct report_options {
 	struct query query;
@@ -10,11 +22,11 @@ struct report_options {
 	const char *format;    // As typed, or NULL.
 	const char *output;    // Or NULL for standard output.
 	const char *fail_over; // As typed, or NULL.
+	struct text_list owned;
 };
 
-// Applies one option, given by its long name. The value must outlive the options.
-struct error *report_options_set(struct report_options *options, const char *name,
-				 const char *value);
+// An option_handler whose data is a struct report_options.
+struct error *report_options_set(void *data, int id, const char *value);
 
 // Refuses options that do not go together. Call it after the last report_options_set().
 struct error *report_options_check(const struct report_options *options);
@@ -28,6 +40,7 @@ struct report_limit {
 
 struct error *report_options_limit(const struct report_options *options, struct report_limit *ret);
 
+// Also refuses an output that would overwrite this recording.
 struct error *report_options_load(const struct report_options *options, const char *path,
 				  struct profile **ret);
 

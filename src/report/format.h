@@ -25,7 +25,7 @@ struct report_format {
 	const char *name;
 	const char *endings[4]; // Of file names that imply it.
 	bool binary;		// Refused on a terminal.
-	bool shows_notes;	// Otherwise the command writes warnings to standard error.
+	bool shows_remarks;	// Otherwise the command writes warnings to standard error.
 	// The caller checks the stream for write errors. The metric may be METRIC_NONE.
 	struct error *(*write)(const struct report *report, FILE *out);
 };
@@ -39,3 +39,7 @@ struct error *report_write_json(const struct report *report, FILE *out);
 struct error *report_write_folded(const struct report *report, FILE *out);
 struct error *report_write_pprof(const struct report *report, FILE *out);
 struct error *report_write_html(const struct report *report, FILE *out);
+
+// Appends a name so that it cannot break a folded line.
+struct buf;
+void folded_append_name(struct buf *line, const char *name);

@@ -1,5 +1,5 @@
 // Writes JSON to a stream, placing commas and line breaks itself. Strings may hold any bytes: what
-// is not UTF-8 becomes U+FFFD, and '<' is escaped, so the output is safe inside a <script> too.
+// is not UTF-8 becomes U+FFFD, and "</" is escaped, so the output is safe inside a <script> too.
 #pragma once
 
 #include "base/macros.h"

@@ -2,14 +2,16 @@
 //
 // Tables refer to each other by index. Strings belong to the profile, are never NULL unless a
 // comment says so, and come from the file: treat them as hostile. Times are
-// nanoseconds since the recording began. A loaded profile does not change.
+// nanoseconds since the recording began. A loaded profile does not change, and no sum of its
+// values overflows.
 #pragma once
 
 #include "base/error.h"
+#include "base/vec.h"
+#include "report/memory_history.h"
 
 #define PROFILE_NONE UINT32_MAX
 #define PROFILE_DEFAULT_HEAP "libc.malloc"
-#define PROFILE_SIZE_CLASSES 48 // Class N holds blocks of 2^(N-1) < size <= 2^N bytes.
 
 struct query;
 
@@ -44,6 +46,7 @@ struct profile_frame {
 	const char *file; // "" if unknown.
 	uint32_t line;	  // 0 if unknown.
 	bool inlined;	  // Into the frame of the parent stack.
+	bool in_runtime;  // By its file, it is part of libc or a language's standard library.
 };
 
 // Stacks form a trie. Stack 0 is the empty one and has no frame; a parent's index is always below
@@ -69,7 +72,8 @@ struct profile_process {
 	const char *command; // Arguments joined by spaces, or "".
 	enum process_end end;
 	int status; // The exit status or the signal.
-	uint64_t end_ns;
+	uint64_t start_ns, end_ns;
+	uint32_t previous; // What the pid ran before its exec, or PROFILE_NONE.
 };
 
 // Thread id 0 stands for "not recorded".
@@ -83,7 +87,6 @@ struct profile_thread {
 struct heap_counts {
 	int64_t allocated, freed, temporary;		  // Bytes.
 	int64_t alloc_count, free_count, temporary_count; // Blocks.
-	float allocated_variance, freed_variance;	  // Of the bytes; 0 in exact mode.
 };
 
 // One heap of one process.
@@ -93,25 +96,30 @@ struct profile_heap {
 	uint64_t interval, first_interval; // Bytes between samples; 1 is exact.
 	int64_t peak_bytes;
 	uint64_t peak_ns;
-	uint64_t samples, complete_stacks, lost;
+	uint64_t lost;
 	bool from_startup;
-	bool true_peak; // Otherwise the peak is that of the largest snapshot.
+	// By heapprofd: the peak is the largest snapshot's, blocks are counted only if they were
+	// sampled, and threads, sizes and temporary blocks are unknown.
+	bool basic;
+	bool thinned;	// Snapshots were left out as the file neared its size limit.
 	bool peak_only; // Recorded with dump_at_max: the counts are those of the peak.
 	bool overran, corrupted, rejected, hit_guardrail, client_error;
 };
 
-// What one thread allocated from one heap with one stack.
+// What one thread allocated from one heap with one stack, in one class of sizes.
 struct profile_site {
 	uint32_t heap, thread, stack;
 	struct heap_counts total;	// At the last snapshot.
 	int64_t peak_bytes, peak_count; // Live when its heap was largest.
+	uint64_t samples, incomplete_samples;
+	uint64_t min_size, max_size; // Within one power of two; both 0 if they were not recorded.
 };
 
-// Estimated blocks of one size class that a site allocated over the whole run.
-struct profile_block_size {
-	uint32_t site;
-	uint32_t size_class;
-	int64_t count;
+// A heap's size at a moment: one for each snapshot, and more between them.
+struct profile_level {
+	uint32_t heap;
+	uint64_t time_ns;
+	int64_t live_bytes;
 };
 
 struct profile_snapshot {
@@ -135,13 +143,25 @@ struct profile_cpu_sample {
 	uint64_t events; // Nanoseconds if profile_cpu.is_time, otherwise events; 0 if unknown.
 };
 
+// Why a sample has no stack. The first values are those of Perfetto's SampleSkipReason.
+enum cpu_skip {
+	CPU_SKIP_UNKNOWN,
+	CPU_SKIP_UNREADABLE_PROCESS,
+	CPU_SKIP_UNWINDING,
+	CPU_SKIP_QUEUE_FULL,
+	CPU_SKIP_OUT_OF_SCOPE, // Not a loss.
+	CPU_SKIP_OTHER,
+	CPU_SKIP_COUNT,
+};
+
 struct profile_cpu {
 	bool recorded;
 	const char *event; // Such as "cpu-clock".
 	bool is_time;
 	uint64_t frequency_hz; // 0 when sampling by period.
-	uint64_t lost, skipped;
-	uint64_t used_ns; // CPU time that the samples should account for; 0 if unknown.
+	uint64_t lost, skipped[CPU_SKIP_COUNT];
+	uint64_t of_other_events; // Left out: only the first event of a trace is shown.
+	uint64_t used_ns;	  // CPU time that the samples should account for; 0 if unknown.
 	bool kernel_excluded, timer_fallback, hit_guardrail, thinned;
 };
 
@@ -151,7 +171,7 @@ struct profile_message {
 	const char *text;
 	const char *hint; // Or NULL.
 	bool about_heap, about_cpu;
-	bool loses_data;
+	bool is_warning;
 };
 
 enum profile_file_state {
@@ -160,16 +180,10 @@ enum profile_file_state {
 	PROFILE_FILE_CUT,	 // Cut or damaged; see file_problem.
 };
 
-#define PROFILE_TABLE(type)      \
-	struct {                 \
-		type *items;     \
-		size_t count;    \
-		size_t capacity; \
-	}
-
 struct profile {
 	const char *path;
-	const char *command; // What was recorded, or "".
+	const char *command;	      // What was recorded, or "".
+	bool wanted_heap, wanted_cpu; // What the recorder set out to record, if it said.
 	uint64_t file_bytes;
 	enum profile_file_state file_state;
 	const char *file_problem;   // Or NULL.
@@ -179,20 +193,21 @@ struct profile {
 	uint64_t duration_ns;
 	bool history_merged; // Neighbouring changes or samples were merged to bound memory.
 
-	PROFILE_TABLE(struct profile_mapping) mappings;
-	PROFILE_TABLE(struct profile_function) functions;
-	PROFILE_TABLE(struct profile_frame) frames;
-	PROFILE_TABLE(struct profile_stack) stacks;
-	PROFILE_TABLE(struct profile_process) processes;
-	PROFILE_TABLE(struct profile_thread) threads;
-	PROFILE_TABLE(struct profile_heap) heaps;
-	PROFILE_TABLE(struct profile_site) sites;
-	PROFILE_TABLE(struct profile_block_size) block_sizes;
-	PROFILE_TABLE(struct profile_snapshot) snapshots; // Those of one heap are in time order.
-	PROFILE_TABLE(struct profile_change) changes;	  // In order of snapshot.
-	PROFILE_TABLE(struct profile_cpu_sample) cpu_samples; // In file order.
-	PROFILE_TABLE(struct profile_message) messages;
+	VEC(struct profile_mapping) mappings;
+	VEC(struct profile_function) functions;
+	VEC(struct profile_frame) frames;
+	VEC(struct profile_stack) stacks;
+	VEC(struct profile_process) processes;
+	VEC(struct profile_thread) threads;
+	VEC(struct profile_heap) heaps;
+	VEC(struct profile_site) sites;
+	VEC(struct profile_level) levels;	    // Those of one heap are in time order.
+	VEC(struct profile_snapshot) snapshots;	    // Those of one heap are in time order.
+	VEC(struct profile_change) changes;	    // Those of one heap are in order of snapshot.
+	VEC(struct profile_cpu_sample) cpu_samples; // In file order.
+	VEC(struct profile_message) messages;
 	struct profile_cpu cpu;
+	struct memory_history memory;
 
 	struct profile_storage *storage; // Owns the strings.
 };
@@ -202,6 +217,7 @@ struct profile_options {
 	const char *const *debug_dirs; // Searched for names that the recording lacks.
 	size_t debug_dir_count;
 	const struct query *query; // If set, its moments stay exact when history is merged.
+	bool without_stacks;	   // Much quicker, for totals: every stack is the empty one.
 	size_t history_limit;	   // Changes and samples kept before merging; 0 for the default.
 };
 
@@ -227,4 +243,20 @@ static inline const struct profile_function *stack_function(const struct profile
 							    uint32_t stack)
 {
 	return &profile->functions.items[stack_frame(profile, stack)->function];
+}
+
+static inline void heap_counts_add(struct heap_counts *sum, const struct heap_counts *more)
+{
+	sum->allocated += more->allocated;
+	sum->freed += more->freed;
+	sum->temporary += more->temporary;
+	sum->alloc_count += more->alloc_count;
+	sum->free_count += more->free_count;
+	sum->temporary_count += more->temporary_count;
+}
+
+// Class N holds the sizes above 2^(N-1), up to 2^N.
+static inline uint32_t size_class_of(uint64_t size)
+{
+	return size > 1 ? 64 - __builtin_clzll(size - 1) : 0;
 }

@@ -4,7 +4,7 @@
 #include "report/profile.h"
 
 enum metric {
-	METRIC_NONE, // An overview; query_run() needs one of the others.
+	METRIC_NONE, // An overview; to query_run(), the default metric.
 	METRIC_LIVE,
 	METRIC_PEAK,
 	METRIC_ALLOCATED,
@@ -28,6 +28,7 @@ struct metric_info {
 	const char *title; // "Live memory"
 	enum metric_unit unit;
 	const char *unit_name; // "bytes", "blocks" or "samples"
+	bool is_level;	       // It describes a moment, not a span.
 };
 
 const struct metric_info *metric_info(enum metric metric);
@@ -57,7 +58,7 @@ struct query {
 	struct moment at, from, to;
 };
 
-// One for each thread and stack with a value other than 0.
+// The value is never 0. Several may have the same thread and stack.
 struct selected_stack {
 	uint32_t thread; // And through it, the process.
 	uint32_t stack;
@@ -77,8 +78,9 @@ struct selection {
 	const struct query *query;
 	enum metric metric;
 	const char *heap;	 // The heap's name; NULL for METRIC_CPU.
+	bool is_at_end;		 // No later data is left out.
 	uint64_t from_ns, to_ns; // The span or, for a live metric, the moment to_ns.
-	PROFILE_TABLE(struct selected_stack) stacks;
+	VEC(struct selected_stack) stacks;
 	int64_t total, total_blocks;
 	uint64_t total_events;
 	double variance;
@@ -89,7 +91,7 @@ struct selection {
 };
 
 // The selection points to profile and query. Errors: a bad regular expression, an unknown heap or
-// snapshot name, --from after --to. Selecting nothing is not one; report/notes.h says why.
+// snapshot name, --from after --to. Selecting nothing is not one; report/remarks.h says why.
 struct error *query_run(const struct profile *profile, const struct query *query,
 			struct selection *ret);
 
@@ -97,11 +99,17 @@ struct error *query_run(const struct profile *profile, const struct query *query
 struct error *query_run_metric(const struct profile *profile, const struct query *query,
 			       enum metric metric, struct selection *ret);
 
+bool selection_has_heap(const struct selection *selection, const struct profile_heap *heap);
+
 // Accepts a zeroed selection.
 void selection_deinit(struct selection *selection);
 
 // For formats that show one metric, when none was given: live if there is heap data, else cpu.
 enum metric query_default_metric(const struct profile *profile);
+
+// The sampling variance of each byte, or each block, that a site is said to have.
+double site_variance(const struct profile *profile, const struct profile_site *site,
+		     enum metric_unit unit);
 
 // What passes a query's filters, for views that walk the profile themselves.
 struct query_filter {

@@ -5,7 +5,7 @@
 
 struct table_row {
 	uint32_t key;	 // An index into the profile; each function below says which table.
-	uint32_t stack;	 // The stack that contributed most, shortened to end at the row's frame.
+	uint32_t stack;	 // The one that added most to self, up to the row's frame; else 0.
 	int64_t self;	 // From stacks that end here.
 	int64_t total;	 // From stacks that pass through here, each counted once.
 	int64_t blocks;	 // Of self.
@@ -18,14 +18,15 @@ struct table {
 	size_t count, capacity;
 };
 
-// Keys are functions.
+// Keys are functions. Memory counts as self for the blamed frame, CPU time for the innermost.
 struct table table_by_function(const struct selection *selection);
 
-// Keys are frames, one for each function, file and line. A stack counts for its blamed frame.
-struct table table_by_call_site(const struct selection *selection);
-
-// The same, but a stack counts for its innermost frame.
+// Keys are frames, one for each function, file and line: the call sites that are blamed for
+// memory, or the hottest lines. Self equals total.
 struct table table_by_line(const struct selection *selection);
+
+// The same for the lines of the functions that are set in `wanted`, with their totals.
+struct table table_of_lines_in(const struct selection *selection, const bool *wanted);
 
 // Keys are threads and processes. Self equals total.
 struct table table_by_thread(const struct selection *selection);
@@ -36,3 +37,10 @@ void table_deinit(struct table *table);
 // The part of a stack that ends at the frame to blame for an allocation: the innermost one that is
 // neither an allocator nor a standard container.
 uint32_t stack_blame(const struct profile *profile, uint32_t stack);
+
+// The part of a stack that ends where its value counts as self: stack_blame() for memory, the
+// whole stack for CPU time.
+uint32_t selection_self_stack(const struct selection *selection, uint32_t stack);
+
+// By frame, the first frame with the same function, file and line. The caller frees it.
+uint32_t *profile_line_keys(const struct profile *profile);

@@ -1,6 +1,7 @@
-// Text for people: colour, figures, and names from a recording made harmless and fitted to a width.
+// Text for people: colour, figures, and names from a recording made harmless.
 #pragma once
 
+#include "base/units.h"
 #include "report/format.h"
 
 enum style {
@@ -29,21 +30,19 @@ unsigned terminal_print(struct terminal *terminal, enum style style, const char 
 	PRINTF_LIKE(3);
 void terminal_newline(struct terminal *terminal);
 
-struct notes;
-void terminal_print_notes(struct terminal *terminal, const struct notes *notes);
+// Writes a styled label and then the text, wrapped at spaces and indented to match.
+void terminal_paragraph(struct terminal *terminal, enum style style, const char *label,
+			const char *text, size_t size);
 
-struct figure {
-	char text[32];
-};
+struct remarks;
+void terminal_print_remarks(struct terminal *terminal, const struct remarks *remarks);
 
 // "1.50 MiB" or "12,345", with a minus sign where due.
-struct figure figure_of(enum metric_unit unit, int64_t value);
-struct figure figure_of_share(int64_t part, int64_t whole); // "12.3%"
-struct figure figure_of_time(uint64_t ns);		    // "1.25 s"
+struct short_text figure_of(enum metric_unit unit, int64_t value);
+struct short_text figure_of_share(int64_t part, int64_t whole); // "12.3%"
+struct short_text figure_of_time(uint64_t ns);			// "1.25 s"
 // The 95% margin, as in "±12%", or "" if it is too small to matter.
-struct figure figure_of_error(int64_t value, double variance);
+struct short_text figure_of_error(int64_t value, double variance);
 
-// Shortens names to at most width columns, dropping first what says least (parameters, template
-// arguments, outer namespaces), but never so that two different names become the same. Free each
-// string and the array.
-char **names_shorten(const char *const *names, size_t count, unsigned width);
+// Half the width of the 95% confidence interval.
+double margin_of(double variance);

@@ -29,7 +29,7 @@ struct field {
 
 static inline struct fields fields_of(const uint8_t *bytes, size_t size)
 {
-	return (struct fields){ .next = bytes, .end = bytes + size };
+	return (struct fields){ .next = bytes, .end = size ? bytes + size : bytes };
 }
 
 static inline struct fields fields_in(const struct field *message)
@@ -98,18 +98,45 @@ static inline bool fields_next(struct fields *fields, struct field *ret)
 	return false;
 }
 
-// A float or a double; for a varint, its value.
-static inline double field_real(const struct field *field)
+// NOLINTBEGIN(bugprone-macro-parentheses): item is a name to declare.
+#define FIELDS_EACH(item, message)                                             \
+	for (struct fields item##_rest = fields_in(message); item##_rest.next; \
+	     item##_rest.next = NULL)                                          \
+		for (struct field item; fields_next(&item##_rest, &item);)
+// NOLINTEND(bugprone-macro-parentheses)
+
+// Puts the last field of each number below count at that index. Absent ones are all zero. Returns
+// false if the message is malformed.
+static inline bool fields_collect(const struct field *message, struct field *ret, size_t count)
 {
-	if (field->type == FIELD_FIXED64) {
-		double value;
-		memcpy(&value, &field->value, sizeof(value));
-		return value;
+	memset(ret, 0, count * sizeof(*ret));
+	struct fields fields = fields_in(message);
+	for (struct field field; fields_next(&fields, &field);) {
+		if (field.number < count)
+			ret[field.number] = field;
 	}
-	if (field->type == FIELD_FIXED32) {
-		float value;
-		memcpy(&value, &field->value, sizeof(value));
-		return value;
+	return !fields.malformed;
+}
+
+// The first field of this number, or one that is all zero.
+static inline struct field fields_find(const struct field *message, uint32_t number)
+{
+	FIELDS_EACH(field, message) {
+		if (field.number == number)
+			return field;
 	}
-	return (double)field->value;
+	return (struct field){ 0 };
+}
+
+// The next item of a packed field, or 0 after the last.
+static inline uint64_t fields_next_packed(struct fields *column)
+{
+	uint64_t value = 0;
+	fields_varint(column, &value);
+	return value;
+}
+
+static inline int64_t zigzag_decode(uint64_t value)
+{
+	return (int64_t)((value >> 1) ^ -(value & 1));
 }

@@ -81,7 +81,7 @@ static bool stop(struct packet_reader *reader, enum packet_end end, const char *
 static bool count_expansion(struct packet_reader *reader, size_t bytes)
 {
 	reader->expanded_bytes += bytes;
-	if (reader->expanded_bytes > PACKET_MAX_BYTES + PACKET_MAX_EXPANSION * reader->file_bytes)
+	if (reader->expanded_bytes > 256 * MIB + PACKET_MAX_EXPANSION * reader->file_bytes)
 		return stop(reader, PACKET_END_LIMIT,
 			    "it passes the limit on decompressed size (400 times the file's)");
 	return true;
@@ -212,7 +212,7 @@ void packet_reader_destroy(struct packet_reader *reader)
 static bool inner_fits(struct packet_reader *reader, size_t added)
 {
 	if (reader->inner.end > PACKET_MAX_BYTES)
-		return stop(reader, PACKET_END_LIMIT, "a packet expands past the limit of 256 MiB");
+		return stop(reader, PACKET_END_LIMIT, "a packet expands past the limit of 64 MiB");
 	return count_expansion(reader, added);
 }
 
@@ -270,7 +270,7 @@ static bool next_outer(struct packet_reader *reader, struct packet *ret, size_t 
 			       : stop(reader, PACKET_END_DAMAGED, "it is damaged");
 	if (size > PACKET_MAX_BYTES)
 		return stop(reader, PACKET_END_LIMIT,
-			    "a packet is larger than the limit of 256 MiB");
+			    "a packet is larger than the limit of 64 MiB");
 	size_t header_size = header.next - start;
 	if (!want_bytes(reader, header_size + size))
 		return stop(reader, PACKET_END_CUT, "it stops inside a packet");

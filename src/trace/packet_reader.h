@@ -7,8 +7,8 @@
 #include "base/error.h"
 
 // One packet, and what one compressed packet may expand to.
-#define PACKET_MAX_BYTES (256 * MIB)
-// All packets together may expand to this many times the bytes read, plus PACKET_MAX_BYTES.
+#define PACKET_MAX_BYTES (64 * MIB)
+// All packets together may expand to this many times the bytes read, plus 256 MiB.
 #define PACKET_MAX_EXPANSION 400
 
 struct packet_reader;
