@@ -32,6 +32,8 @@ void frame_table_finish(struct frame_table *table)
 	}
 	VEC_EACH(module, &table->modules) {
 		image_unref((*module)->pinned_image);
+		if ((*module)->late_names.release)
+			(*module)->late_names.release((*module)->late_names.context);
 		free((*module)->path);
 		free(*module);
 	}
@@ -43,6 +45,7 @@ void frame_table_finish(struct frame_table *table)
 	interner_deinit(&table->module_keys);
 	interner_deinit(&table->frame_keys);
 	interner_deinit(&table->names);
+	map_deinit(&table->jit_modules);
 	pthread_mutex_destroy(&table->mutex);
 	free(table);
 }
@@ -92,8 +95,8 @@ static char *distinct_path(const struct frame_table *table, const char *path)
 }
 
 // The role is 0 for a file.
-static const struct module *module_locked(struct frame_table *table, struct image *image,
-					  const char *path, Trace__FrameRole role)
+static struct module *module_locked(struct frame_table *table, struct image *image,
+				    const char *path, Trace__FrameRole role)
 {
 	const struct build_id *id = image ? image_build_id(image) : NULL;
 	uint64_t serial = id && !id->size ? image_serial(image) : 0;
@@ -185,6 +188,22 @@ const struct frame *frame_kernel(struct frame_table *table, const char *name)
 const struct frame *frame_jit(struct frame_table *table, const char *name, uint64_t address)
 {
 	return fileless_frame(table, TRACE__FRAME_ROLE__JIT, "[jit]", name, name ? 0 : address);
+}
+
+const struct frame *frame_jit_unnamed(struct frame_table *table, const struct jit_names *names,
+				      uint64_t address)
+{
+	LOCK_SCOPE(&table->mutex);
+	struct map_entry *entry = map_insert(&table->jit_modules, (uintptr_t)names->context);
+	if (!entry->pointer) {
+		// The same address is other code in another process, so each needs its own path.
+		CLEANUP(drop_free) char *path = xasprintf("[jit %zu]", table->jit_modules.count);
+		struct module *module = module_locked(table, NULL, path, TRACE__FRAME_ROLE__JIT);
+		module->late_names = *names;
+		names->retain(names->context);
+		entry->pointer = module;
+	}
+	return frame_locked(table, entry->pointer, address, NULL, NULL);
 }
 
 const struct frame *frame_cut(struct frame_table *table, const char *reason)

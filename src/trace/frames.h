@@ -36,6 +36,20 @@ const struct frame *frame_kernel(struct frame_table *table, const char *name);
 // Code outside any file. With a name, as from a perf map, the address is ignored.
 const struct frame *frame_jit(struct frame_table *table, const char *name, uint64_t address);
 
+// A source of names for one process's JIT code. The functions may be called from any thread.
+struct jit_names {
+	void *context;
+	void (*retain)(void *context);
+	void (*release)(void *context);
+	// NULL if the address has no name. The result need only last until the next call.
+	const char *(*find)(void *context, uint64_t address);
+};
+
+// JIT code whose name may only be known when the recording ends: a JVM writes its perf map at
+// exit. The table retains the context, and asks it in frame_table_finish().
+const struct frame *frame_jit_unnamed(struct frame_table *table, const struct jit_names *names,
+				      uint64_t address);
+
 // The root of an incomplete stack, named "ERROR " and the reason, which is one of Perfetto's:
 // MAX_FRAMES_EXCEEDED, MEMORY_INVALID, UNWIND_INFO, INVALID_MAP, INVALID_ELF and so on.
 const struct frame *frame_cut(struct frame_table *table, const char *reason);

@@ -19,6 +19,7 @@ struct module {
 	Trace__FrameRole role;		  // 0 for the program's own code.
 	// Without a build id only the image tells this file from a later one at the same path.
 	struct image *pinned_image;
+	struct jit_names late_names; // All NULL, unless it holds frame_jit_unnamed()'s frames.
 };
 
 struct frame_name {
@@ -53,6 +54,7 @@ struct frame_table {
 	struct interner frame_keys;
 	VEC(struct frame *) frames;
 	struct interner names;
+	struct map jit_modules; // By the context of their late names.
 };
 
 enum {

@@ -32,6 +32,7 @@ struct namer {
 	// The thread's, until it is joined.
 	struct sequence *sequence;
 	frame_list published;
+	frame_list named_late;
 	int64_t reserved_bytes;
 };
 
@@ -139,12 +140,30 @@ static void publish(struct namer *namer, const frame_list *frames)
 	int64_t bytes = 0;
 	VEC_EACH(frame, frames) {
 		describe(namer, *frame);
+		if ((*frame)->module->late_names.find)
+			VEC_PUSH(&namer->named_late, *frame);
 		if ((*frame)->lines.len)
 			VEC_PUSH(&namer->published, *frame);
 		bytes += (int64_t)(*frame)->lines.len;
 	}
 	write_lines(namer, first);
 	reserve(namer, -bytes);
+}
+
+static void publish_late_names(struct namer *namer)
+{
+	size_t first = namer->published.count;
+	VEC_EACH(item, &namer->named_late) {
+		struct frame *frame = *item;
+		const struct jit_names *names = &frame->module->late_names;
+		struct image_frame found = { .function =
+						     names->find(names->context, frame->rel_pc) };
+		if (!found.function)
+			continue;
+		frame->lines = encode_lines(frame->rel_pc, &found, 1);
+		VEC_PUSH(&namer->published, frame);
+	}
+	write_lines(namer, first);
 }
 
 // Returns false if this is the last of the work.
@@ -227,7 +246,9 @@ void namer_finish(struct namer *namer, bool several_processes)
 	reserve(namer, -namer->reserved_bytes);
 	if (several_processes && !sink_pressure(namer->sink))
 		write_lines(namer, 0);
+	publish_late_names(namer);
 	sequence_close(namer->sequence);
+	VEC_FREE(&namer->named_late);
 	VEC_FREE(&namer->published);
 	pthread_cond_destroy(&namer->wanted);
 	pthread_mutex_destroy(&namer->mutex);

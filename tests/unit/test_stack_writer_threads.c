@@ -191,6 +191,37 @@ static void test_many_stacks_are_split_into_packets(void **state)
 	assert_int_equal(stacks, 1000);
 }
 
+static void retain(void *references)
+{
+	++*(int *)references;
+}
+
+static void release(void *references)
+{
+	--*(int *)references;
+}
+
+static const char *find_odd(void *references, uint64_t address)
+{
+	return *(int *)references && address % 2 ? "Main.loop" : NULL;
+}
+
+static void test_jit_frames_are_named_at_the_end(void **state)
+{
+	struct fixture *f = *state;
+	int references = 0;
+	const struct jit_names names = { &references, retain, release, find_odd };
+	sample(f, stack_of(f, frame_jit_unnamed(f->frames, &names, 1)), 1);
+	sample(f, stack_of(f, frame_jit_unnamed(f->frames, &names, 2)), 1);
+	frame_jit_unnamed(f->frames, &names, 3);
+	finish(f);
+	assert_int_equal(references, 0);
+	const Trace__ModuleSymbols *symbols = VEC_LAST(&f->sink.packets)->module_symbols;
+	assert_string_equal(symbols->path, "/[jit 1]");
+	assert_int_equal(symbols->n_address_symbols, 1);
+	assert_string_equal(symbols->address_symbols[0]->lines[0]->function_name, "Main.loop");
+}
+
 struct sampler {
 	struct fixture *fixture;
 	uint64_t address;
@@ -262,6 +293,7 @@ int main(void)
 		TEST(test_lines_are_repeated_for_later_processes),
 		TEST(test_skipped_prefix_withholds_names),
 		TEST(test_many_stacks_are_split_into_packets),
+		TEST(test_jit_frames_are_named_at_the_end),
 		TEST(test_threads_share_frames_and_their_lines),
 		TEST(test_process_is_named_again_only_when_it_changes),
 	};
