@@ -109,7 +109,7 @@ static void consider(struct entry *entry, pid_t pid)
 	if (least_memory && proc_anonymous_bytes(pid) < least_memory)
 		return;
 	enum heap_client_state state = heap_service_probe(entry->service, pid);
-	if (state == HEAP_CLIENT_DORMANT)
+	if (state == HEAP_CLIENT_DORMANT || state == HEAP_CLIENT_BUSY)
 		return;
 	struct error *failure = NULL;
 	if (entry->mode == RECORDING_ENTRY_EXPLAIN)

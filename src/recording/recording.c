@@ -1,10 +1,13 @@
 #include "recording/recording.h"
 
 #include "base/log.h"
+#include "cpu/timer_feed.h"
 #include "image/image.h"
 #include "memory/memory.h"
 #include "recording/entry.h"
 #include "trace/frames.h"
+
+#include <malloc.h>
 
 // A build may start the same static tool thousands of times. The trace keeps more of the notices.
 enum {
@@ -134,6 +137,11 @@ static struct memory_source *memory_of(struct recording *recording)
 	return recording->memory;
 }
 
+static void feed_timer_sample(void *source, const struct cpu_timer_sample *sample)
+{
+	cpu_source_feed(source, sample);
+}
+
 struct error *recording_add_heap(struct recording *recording, const struct heap_config *config,
 				 enum recording_entry entry)
 {
@@ -141,7 +149,11 @@ struct error *recording_add_heap(struct recording *recording, const struct heap_
 	struct heap_output output = { .sink = recording->sink,
 				      .frames = recording->frames,
 				      .notes = recording->notes,
-				      .memory = memory_of(recording) };
+				      .memory = config->no_heaps ? NULL : memory_of(recording) };
+	if (config->cpu_timer_period_ns) {
+		output.cpu_sample = feed_timer_sample;
+		output.cpu_context = VEC_LAST(&recording->cpus);
+	}
 	struct error *err = heap_session_start(recording->heap_service, config, output,
 					       (struct heap_observer){ on_heap_event, recording },
 					       &part.session);
@@ -248,4 +260,5 @@ void recording_finish(struct recording *recording, const char *reason, uint64_t 
 	VEC_FREE(&recording->heaps);
 	VEC_FREE(&recording->cpus);
 	free(recording);
+	malloc_trim(0);
 }

@@ -48,7 +48,7 @@ enum recording_entry {
 };
 
 // For pids, names and `all`, open the service's run directory first. Resident memory is recorded
-// along with the heap.
+// along with the heap. Samples from the clients' CPU timers go to the CPU source added last.
 struct error *recording_add_heap(struct recording *recording, const struct heap_config *config,
 				 enum recording_entry entry);
 
