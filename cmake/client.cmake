@@ -15,6 +15,7 @@ function(add_client_test_sources test)
     target_sources(${test} PRIVATE ${ARGN})
   endif()
 endfunction()
-cmake_language(DEFER CALL add_client_test_sources test_sampler src/client/sampler.c)
+cmake_language(DEFER CALL add_client_test_sources test_sampler
+               src/client/sampler.c src/client/state.c)
 cmake_language(DEFER CALL add_client_test_sources test_bitmap_threads
                src/client/bitmap.c src/client/state.c)
