@@ -3,7 +3,6 @@
 #include "base/alloc.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
 #define MAX_SECTIONS (1 << 20)
@@ -268,17 +267,4 @@ bool elf_file_intact(const struct elf_file *file)
 		return state == CONTENTS_UNCHANGED;
 	return file->build_id.size &&
 	       memcmp(file->build_id_in_file, file->build_id.bytes, file->build_id.size) == 0;
-}
-
-bool build_id_equal(const struct build_id *a, const struct build_id *b)
-{
-	return a->size == b->size && memcmp(a->bytes, b->bytes, a->size) == 0;
-}
-
-char *build_id_format(const struct build_id *id, char text[static 2 * BUILD_ID_MAX + 1])
-{
-	text[0] = '\0';
-	for (size_t i = 0; i < id->size; i++)
-		snprintf(text + 2 * i, 3, "%02x", id->bytes[i]);
-	return text;
 }

@@ -67,6 +67,9 @@ bool build_id_equal(const struct build_id *a, const struct build_id *b);
 // Writes lower-case hexadecimal digits and returns text.
 char *build_id_format(const struct build_id *id, char text[static 2 * BUILD_ID_MAX + 1]);
 
+// The reverse. False unless the text is a whole, non-empty build id.
+bool build_id_parse(const char *text, struct build_id *ret);
+
 // The file's structure. None of these waits for naming.
 
 const Elf64_Ehdr *image_header(const struct image *image);

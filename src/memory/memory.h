@@ -48,10 +48,6 @@ enum memory_owner {
 void memory_process_note_range(struct memory_process *process, uint64_t start, uint64_t size,
 			       enum memory_owner owner);
 
-// The same for mremap(): the new range gets the owner of the old.
-void memory_process_note_move(struct memory_process *process, uint64_t old_start, uint64_t old_size,
-			      uint64_t new_start, uint64_t new_size);
-
 // The ledger's estimates of live bytes: in libc.malloc, and in all of the program's named heaps.
 // Call it after each batch of records; it does not block.
 void memory_process_note_live(struct memory_process *process, uint64_t malloc_bytes,

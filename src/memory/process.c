@@ -48,19 +48,6 @@ void memory_process_note_range(struct memory_process *process, uint64_t start, u
 	owner_map_set(&process->facts.owners, start, align_up(size, PAGE_BYTES), owner);
 }
 
-void memory_process_note_move(struct memory_process *process, uint64_t old_start, uint64_t old_size,
-			      uint64_t new_start, uint64_t new_size)
-{
-	if (!process)
-		return;
-	LOCK_SCOPE(&process->lock);
-	owner_map *owners = &process->facts.owners;
-	uint64_t end;
-	enum memory_owner owner = owner_map_find(owners, old_start, &end);
-	owner_map_set(owners, old_start, align_up(old_size, PAGE_BYTES), MEMORY_OWNER_NONE);
-	owner_map_set(owners, new_start, align_up(new_size, PAGE_BYTES), owner);
-}
-
 void memory_process_note_live(struct memory_process *process, uint64_t malloc_bytes,
 			      uint64_t named_heap_bytes)
 {
