@@ -9,6 +9,7 @@ static const struct report_format formats[] = {
 	{ "json", { ".json" }, .shows_remarks = true, .write = report_write_json },
 	{ "folded", { ".folded", ".collapsed" }, .write = report_write_folded },
 	{ "pprof", { ".pb.gz", ".pprof", ".pb" }, .binary = true, .write = report_write_pprof },
+	{ "html", { ".html", ".htm" }, .write = report_write_html },
 };
 
 static bool has_ending(const struct report_format *format, const char *path)

@@ -193,7 +193,7 @@ static void write_selection(struct json_report *report, const struct selection *
 	write_threads(report, selection);
 }
 
-static void write_remarks(struct json_writer *json, const struct remarks *remarks)
+void remarks_write_json(struct json_writer *json, const struct remarks *remarks)
 {
 	json_begin_array(json, "notes");
 	VEC_EACH(remark, remarks) {
@@ -337,7 +337,7 @@ struct error *report_write_json(const struct report *request, FILE *out)
 		remarks_add_file(&overview.remarks, report.profile);
 		remarks_add_selection(&overview.remarks, &selection);
 	}
-	write_remarks(&report.writer, &overview.remarks);
+	remarks_write_json(&report.writer, &overview.remarks);
 	json_end_object(&report.writer);
 	// A script may never look at the notes.
 	remarks_warn(&overview.remarks);

@@ -35,6 +35,10 @@ void remarks_add_symbols(struct remarks *remarks, const struct selection *select
 // Writes the warnings to standard error, for formats that have no room for them.
 void remarks_warn(const struct remarks *remarks);
 
+// Adds the array "notes" to the open object.
+struct json_writer;
+void remarks_write_json(struct json_writer *json, const struct remarks *remarks);
+
 void remarks_deinit(struct remarks *remarks);
 
 // Why a limit cannot be checked against this selection (nothing matched, records were lost, the
