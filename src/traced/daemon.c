@@ -4,7 +4,6 @@
 #include "base/log.h"
 #include "base/loop.h"
 #include "base/units.h"
-#include "heap/service.h"
 #include "recording/launch.h"
 #include "traced/activation.h"
 #include "traced/address.h"
@@ -202,7 +201,8 @@ struct error *daemon_run(const struct daemon_options *options)
 		guest_destroy(host->guest);
 		return err;
 	}
-	host->heap_service = heap_service_create(host->loop, NULL);
+	host->heap_service = heap_service_create(
+		host->loop, &(struct heap_service_options){ .user_limits = options->user_limits });
 	err = prepare(&daemon, activated_socket);
 	if (!err)
 		serve(&daemon);

@@ -2,11 +2,12 @@
 // machine or for one program.
 #pragma once
 
-#include "base/error.h"
+#include "heap/service.h"
 
 struct daemon_options {
 	char *const *command; // NULL for the central daemon.
 	uint32_t wait_ms;     // How long the command waits to be claimed.
+	struct heap_user_limits user_limits;
 	bool attach;
 	bool quiet;
 };
