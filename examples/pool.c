@@ -4,7 +4,7 @@
 //   cairn record -- ./pool
 //   cairn report --heaps example.messages -m growth --from warmed-up
 //
-// The malloc heap can only blame pool_grow(). The pool's own heap blames handle_bad_request().
+// The malloc heap can only blame pool_grow(). The pool's own heap leads to handle_bad_request().
 #include <cairn.h>
 #include <stdio.h>
 #include <stdlib.h>

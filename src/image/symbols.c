@@ -7,6 +7,7 @@
 #define VERSION_HIDDEN 0x8000
 // Assembly code can define functions inside another; this many are looked past.
 #define MAX_NESTED 8
+#define MAX_REACH 128
 
 static struct symbol_table table_in_section(const struct elf_file *file, uint32_t type)
 {
@@ -72,16 +73,28 @@ static bool is_function(const struct elf_file *file, const Elf64_Sym *symbol)
 	unsigned type = ELF64_ST_TYPE(symbol->st_info);
 	if (type == STT_FUNC || type == STT_GNU_IFUNC)
 		return true;
-	return type == STT_NOTYPE && symbol->st_size && symbol->st_shndx < file->section_count &&
+	return type == STT_NOTYPE && symbol->st_shndx < file->section_count &&
 	       (file->sections[symbol->st_shndx].sh_flags & SHF_EXECINSTR);
 }
 
+// Start-up code written in assembly has no size. A full table lists what comes next, so there such
+// a function may reach up to that; the dynamic table leaves too much out.
+static uint8_t unsized_reach(const struct elf_file *file, const Elf64_Sym *symbol)
+{
+	if (symbol->st_size || symbol->st_shndx >= file->section_count)
+		return 0;
+	const Elf64_Shdr *section = &file->sections[symbol->st_shndx];
+	uint64_t offset = symbol->st_value - section->sh_addr;
+	return offset < section->sh_size ? (uint8_t)MIN(section->sh_size - offset, MAX_REACH) : 0;
+}
+
 static void add_table(struct symbol_index *index, const struct elf_file *file,
-		      struct symbol_table table)
+		      struct symbol_table table, bool is_full)
 {
 	Elf64_Sym symbol;
 	for (size_t i = 1; bytes_record(table.entries, i, &symbol, sizeof(symbol)); i++) {
-		if (!is_function(file, &symbol) || symbol.st_name >= table.names.size)
+		bool is_placed = symbol.st_size || (is_full && unsized_reach(file, &symbol));
+		if (!is_placed || !is_function(file, &symbol) || symbol.st_name >= table.names.size)
 			continue;
 		bool is_local = ELF64_ST_BIND(symbol.st_info) == STB_LOCAL;
 		VEC_PUSH(&index->functions,
@@ -89,6 +102,7 @@ static void add_table(struct symbol_index *index, const struct elf_file *file,
 				 .address = symbol.st_value,
 				 .name = bytes_string(table.names, symbol.st_name),
 				 .size = (uint32_t)symbol.st_size,
+				 .reach = unsized_reach(file, &symbol),
 				 .demerits = (uint8_t)(2 * is_local + is_old_version(&table, i)),
 			 });
 	}
@@ -110,17 +124,21 @@ static bool is_better_alias(const struct function_symbol *a, const struct functi
 void symbol_index_init(struct symbol_index *index, const struct elf_file *file)
 {
 	*index = (struct symbol_index){ 0 };
-	add_table(index, file, symbol_table_full(file));
-	add_table(index, file, symbol_table_dynamic(file));
+	add_table(index, file, symbol_table_full(file), true);
+	add_table(index, file, symbol_table_dynamic(file), false);
 	VEC_SORT(&index->functions, sorted_compare);
 
 	struct function_symbol *kept = index->functions.items;
 	size_t count = 0;
 	VEC_EACH(function, &index->functions) {
-		if (!count || kept[count - 1].address != function->address)
-			kept[count++] = *function;
-		else if (is_better_alias(function, &kept[count - 1]))
-			kept[count - 1] = *function;
+		struct function_symbol *last = count ? &kept[count - 1] : NULL;
+		if (last && last->address == function->address) {
+			if (is_better_alias(function, last))
+				*last = *function;
+		} else if (!last || function->size ||
+			   function->address - last->address >= last->size) {
+			kept[count++] = *function; // Otherwise it is a label inside a function.
+		}
 	}
 	index->functions.count = count;
 }
@@ -135,7 +153,8 @@ const struct function_symbol *symbol_index_find(const struct symbol_index *index
 	size_t end = SORTED_COUNT_UP_TO(&index->functions, address);
 	for (size_t back = 1; back <= MIN(end, MAX_NESTED); back++) {
 		const struct function_symbol *function = &index->functions.items[end - back];
-		if (address - function->address < MAX(function->size, 1))
+		if (address - function->address <
+		    MAX(function->size, back == 1 ? function->reach : 0))
 			return function;
 	}
 	return NULL;

@@ -20,6 +20,7 @@ struct function_symbol {
 	uint64_t address;
 	const char *name; // Inside the file.
 	uint32_t size;
+	uint8_t reach;	  // How far one without a size may extend.
 	uint8_t demerits; // Decide between aliases.
 };
 
@@ -31,7 +32,7 @@ struct symbol_index {
 void symbol_index_init(struct symbol_index *index, const struct elf_file *file);
 void symbol_index_deinit(struct symbol_index *index);
 
-// The innermost function that covers address, or NULL. One without a size covers one byte.
+// The innermost function that covers address, or NULL.
 const struct function_symbol *symbol_index_find(const struct symbol_index *index, uint64_t address);
 
 // If address is in a PLT stub, gives the stub's extent and the name of the function it leads to.

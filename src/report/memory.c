@@ -14,8 +14,8 @@ struct course {
 	const struct memory_reading *fullest; // With the most in live malloc blocks.
 	const struct memory_kill *kill;
 	uint64_t most_resident, most_named;
-	uint64_t malloc_freed, malloc_left; // By the end of the recording.
-	const struct profile_heap *pool;    // The named heap with the highest peak.
+	uint64_t malloc_freed, malloc_left, mmap_left; // By the end of the recording.
+	const struct profile_heap *pool;	       // The named heap with the highest peak.
 };
 
 const char *memory_cause_name(enum memory_cause cause)
@@ -27,6 +27,7 @@ const char *memory_cause_name(enum memory_cause cause)
 		[CAUSE_OVERHEAD] = "overhead",
 		[CAUSE_FRAGMENTATION] = "fragmentation",
 		[CAUSE_MMAP] = "mmap",
+		[CAUSE_MMAP_LEAK] = "mmap-leak",
 		[CAUSE_POOL] = "pool",
 		[CAUSE_STACKS] = "stacks",
 		[CAUSE_GLOBALS] = "globals",
@@ -49,11 +50,14 @@ static void survey_heaps(const struct profile *profile, struct course *courses)
 	}
 	VEC_EACH(site, &profile->sites) {
 		const struct profile_heap *heap = &profile->heaps.items[site->heap];
-		if (strcmp(heap->name, PROFILE_DEFAULT_HEAP) != 0)
-			continue;
 		struct course *course = &courses[heap->process];
-		course->malloc_freed += (uint64_t)MAX(site->total.freed, 0);
-		course->malloc_left += (uint64_t)MAX(site->total.allocated - site->total.freed, 0);
+		uint64_t left = (uint64_t)MAX(site->total.allocated - site->total.freed, 0);
+		if (strcmp(heap->name, PROFILE_DEFAULT_HEAP) == 0) {
+			course->malloc_freed += (uint64_t)MAX(site->total.freed, 0);
+			course->malloc_left += left;
+		} else if (strcmp(heap->name, "mmap") == 0) {
+			course->mmap_left += left;
+		}
 	}
 }
 
@@ -124,6 +128,15 @@ static enum memory_part largest_part(const struct memory_reading *reading)
 	return largest;
 }
 
+// With no earlier reading, it has all grown within a moment.
+static bool kept_growing(const struct course *course, enum memory_part part)
+{
+	uint64_t now = course->chosen->parts[part];
+	uint64_t earlier = course->halfway ? course->halfway->parts[part] : 0;
+	uint64_t left = part == MEMORY_LIVE ? course->malloc_left : course->mmap_left;
+	return now > earlier + earlier / 10 && left >= now / 10 * 9;
+}
+
 static enum memory_cause find_cause(const struct course *course, enum memory_part part)
 {
 	static const enum memory_cause plain_causes[MEMORY_PART_COUNT] = {
@@ -142,12 +155,11 @@ static enum memory_cause find_cause(const struct course *course, enum memory_par
 	if (can_be_pool && course->pool && course->most_named >= size / 2)
 		return CAUSE_POOL;
 	if (part == MEMORY_HELD && reading->from_startup && course->malloc_freed < size / 2)
-		return CAUSE_OVERHEAD;
-	// With no earlier reading, it has all grown within a moment.
-	uint64_t earlier = course->halfway ? course->halfway->malloc_live : 0;
-	if (part == MEMORY_LIVE && reading->malloc_live > earlier + earlier / 10 &&
-	    course->malloc_left >= reading->malloc_live / 10 * 9)
+		return kept_growing(course, MEMORY_LIVE) ? CAUSE_LEAK : CAUSE_OVERHEAD;
+	if (part == MEMORY_LIVE && kept_growing(course, part))
 		return CAUSE_LEAK;
+	if (part == MEMORY_MAPPINGS && kept_growing(course, part))
+		return CAUSE_MMAP_LEAK;
 	return plain_causes[part];
 }
 
@@ -187,8 +199,12 @@ static void explain(struct memory_account *account, const struct course *course,
 	static const struct {
 		const char *before, *after, *advice;
 	} texts[CAUSE_COUNT] = {
-		[CAUSE_LEAK] = { "likely a malloc leak: live blocks kept growing, to ", "",
-				 "-m live" },
+		[CAUSE_LEAK] = { "a malloc leak, unless it is all needed: blocks that were never "
+				 "freed grew to ",
+				 "", "-m live" },
+		[CAUSE_MMAP_LEAK] = { "an mmap leak, unless it is all needed: mappings that were "
+				      "never unmapped grew to ",
+				      " resident", "--heaps mmap -m live" },
 		[CAUSE_LIVE] = { "", " of malloc blocks that the program had not freed",
 				 "-m peak" },
 		[CAUSE_OVERHEAD] = { "allocator overhead: ",

@@ -11,6 +11,7 @@ enum memory_cause {
 	CAUSE_LIVE, // Live malloc blocks, level.
 	CAUSE_OVERHEAD,
 	CAUSE_FRAGMENTATION,
+	CAUSE_MMAP_LEAK,
 	CAUSE_MMAP,
 	CAUSE_POOL,
 	CAUSE_STACKS,

@@ -1,0 +1,34 @@
+// One allocation, made through a method and an inlined function. Tests find the lines by the marks.
+#include "program.h"
+
+#include <string>
+
+namespace store
+{
+namespace
+{
+inline __attribute__((always_inline)) void *take(size_t size)
+{
+	void *block = malloc(size); // MARK take
+	KEEP(block);
+	return block;
+}
+} // namespace
+
+struct Index {
+	NOINLINE void load(int rows);
+	std::string name;
+};
+
+void Index::load(int rows)
+{
+	KEEP(take(rows * 1000)); // MARK load
+}
+} // namespace store
+
+int main(int argc, char **argv)
+{
+	store::Index index{ argv[0] };
+	index.load(argc * 100);
+	return 0;
+}
