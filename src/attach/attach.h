@@ -10,17 +10,13 @@
 
 #include <sys/types.h>
 
-struct wire_contact;
-
 struct attach_request {
 	pid_t pid;
 	const char *library; // The engine's own path to libcairn.so.
-	// Where the children that the process forks later are to say hello. May be NULL.
-	const struct wire_contact *contact;
-	// Called at most once, on the calling thread, while the process waits. The client's
+	// Called on another thread while the process waits. The client's
 	// handshake is about to arrive on `engine_end`, a socket made inside the process, which so
 	// needs no way to reach the engine's addresses. The identity to use is the one passed here.
-	// The callee owns the descriptor, and must serve it without help from the calling thread.
+	// The callee owns the descriptor, and must serve it without help from either thread.
 	void (*adopt)(void *context, int engine_end, pid_t pid, uid_t uid, gid_t gid);
 	void *context;
 };

@@ -7,6 +7,7 @@
 
 #include "client/malloc_heap.h"
 #include "client/modules.h"
+#include "client/redirect.h"
 
 #define EACH_FUNCTION(X)                                                             \
 	X(malloc, void *, (size_t size), (size))                                     \
@@ -73,7 +74,10 @@ static bool comes_after_libc(void)
 
 static void *find_next(const char *name)
 {
-	void *found = dlsym(loaded_late ? RTLD_DEFAULT : RTLD_NEXT, name);
+	void *found = loaded_late ? redirect_original(name) : NULL;
+	if (found)
+		return found;
+	found = dlsym(loaded_late ? RTLD_DEFAULT : RTLD_NEXT, name);
 	return loaded_late && modules_is_own((uint64_t)found) ? dlsym(RTLD_NEXT, name) : found;
 }
 

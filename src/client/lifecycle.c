@@ -17,6 +17,7 @@
 #include "client/dormant.h"
 #include "client/malloc_heap.h"
 #include "client/own_memory.h"
+#include "client/redirect.h"
 #include "client/samples.h"
 #include "client/sandbox.h"
 #include "client/session.h"
@@ -144,7 +145,7 @@ static void start_up(void)
 	wipes_on_fork = own_memory_wipe_on_fork(&this_process, sizeof(this_process));
 	own_memory_add(&this_process, sizeof(this_process));
 	struct dl_find_object self;
-	if (_dl_find_object(&contact, &self) == 0)
+	if (_dl_find_object(&contact, &self) == 0 && !redirect_is_wanted())
 		library_path = self.dlfo_link_map->l_name;
 	CALL_EXTENSIONS(init);
 	allocator_guard_if_foreign();
@@ -275,6 +276,11 @@ int client_adopt(const struct wire_config *config, const struct wire_welcome_fds
 const struct wire_contact *lifecycle_contact(void)
 {
 	return client_current_session() && contact.addresses[0][0] ? &contact : NULL;
+}
+
+void lifecycle_set_library_path(const char *path)
+{
+	library_path = path;
 }
 
 const char *lifecycle_library_path(void)

@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <sys/syscall.h>
 
+#include "wire/seccomp.h"
+
 bool sandbox_has_filter(void);
 
 // Whether no filter would kill or signal the process for this call, whatever its arguments.
@@ -16,6 +18,8 @@ bool sandbox_allows_handshake(void);
 
 // Call these just before and, if it worked, just after the system call that installs a filter. NULL
 // stands for strict mode.
-struct sock_fprog;
 void sandbox_begin_change(void);
 void sandbox_end_change(bool installed, const struct sock_fprog *filter);
+
+// For the filters of a process that is attached to, which the engine has read.
+void sandbox_forbid(const uint64_t calls[SECCOMP_CALL_WORDS]);

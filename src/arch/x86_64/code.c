@@ -2,13 +2,7 @@
 
 #include <string.h>
 
-#define ENDBR64 "\xf3\x0f\x1e\xfa"
-#define PUSH_RBP "\x55"
-#define MOV_RSP_TO_RBP "\x48\x89\xe5"
-#define MOV_RSP_TO_RBP_REVERSED "\x48\x8b\xec"
-#define JMP_THROUGH_RIP "\xff\x25"
-#define PUSH_THROUGH_RIP "\xff\x35"
-#define SYSCALL "\x0f\x05"
+#include "arch/x86_64/instructions.h"
 
 #define STARTS(bytes, literal) (!memcmp(bytes, literal, sizeof(literal) - 1))
 #define HOLDS(bytes, size, literal) (memmem(bytes, size, literal, sizeof(literal) - 1) != NULL)
@@ -91,7 +85,6 @@ bool code_is_coroutine_root(const struct code_window *code)
 
 bool code_is_in_signal_return(const struct code_window *code)
 {
-#define SIGNAL_RETURN "\x48\xc7\xc0\x0f\x00\x00\x00" SYSCALL
 	return STARTS(at(code, 0), SIGNAL_RETURN) || STARTS(at(code, -7), SIGNAL_RETURN) ||
 	       STARTS(at(code, -9), SIGNAL_RETURN);
 }
