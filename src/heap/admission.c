@@ -22,12 +22,13 @@ struct application {
 	struct candidate candidate;
 };
 
-static bool describe(struct candidate *candidate, const struct peer *peer, enum hello_reason reason)
+// Returns 0 or an errno value.
+static int describe(struct candidate *candidate, const struct peer *peer, enum hello_reason reason)
 {
 	*candidate = (struct candidate){ .pid = peer->pid,
 					 .reason = reason,
 					 .listener = peer->listener };
-	return !proc_read_stat(peer->pid, &candidate->stat);
+	return proc_read_stat(peer->pid, &candidate->stat);
 }
 
 // Writes a dump with no samples, whose flags say why the process has no profile. HEAP_END_NONE
@@ -40,6 +41,9 @@ static void record_refusal(struct heap_session *session, const struct candidate 
 					    .pid = candidate->pid,
 					    .parent_pid = candidate->stat.ppid };
 	snprintf(program.name, sizeof(program.name), "%s", candidate->stat.comm);
+	// It has been explained, and is not to be reported again as a program that never came.
+	follower_note_hello(&session->follower, program.pid, program.id);
+	atomic_fetch_add(&session->totals.lost_records, end != HEAP_END_NONE);
 	struct dump *dump = dump_create(&program, session_main_heap(session));
 	dump->program.start_time = dump->time;
 	dump->end = end;
@@ -48,6 +52,8 @@ static void record_refusal(struct heap_session *session, const struct candidate 
 	dump_writer_add(session->writer, dump);
 	if (!problem)
 		return;
+	if (problem->errnum == EMFILE)
+		error_hint(problem, "raise cairn's limit on open files (ulimit -n)");
 	error_wrap(problem, "cannot profile the heap of %s (pid %d)", program.name, program.pid);
 	events_emit(&session->events,
 		    (struct heap_event){ .kind = end ? HEAP_EVENT_WARNING : HEAP_EVENT_REJECTED,
@@ -190,6 +196,9 @@ static struct error *start_profile(struct heap_session *session, struct applicat
 	worker_adopt(origin.worker, profile, end_of(previous, application->candidate.reason));
 	if (wire_send_welcome(application->socket, &config, &fds))
 		heap_profile_abandon(profile);
+	// A program that has started another is likely to start more.
+	if (session->profiles_seen > 1)
+		spare_ring_prepare(&session->spare_ring, session_ring_bytes(session));
 	return NULL;
 }
 
@@ -211,8 +220,6 @@ static bool admit(struct heap_session *session, struct application *application)
 	err = start_profile(session, application, user);
 	if (!err)
 		return true;
-	if (err->errnum == EMFILE)
-		error_hint(err, "raise the limit on open files (ulimit -n)");
 	if (err->errnum == ESRCH)
 		error_destroy(err);
 	else
@@ -249,18 +256,19 @@ static bool decide(struct application *application)
 	return admitted;
 }
 
-void admission_decide(struct heap_service *service, int socket, const struct peer *peer,
-		      const struct wire_hello *hello, struct wire_hello_fds fds)
+int admission_decide(struct heap_service *service, int socket, const struct peer *peer,
+		     const struct wire_hello *hello, struct wire_hello_fds fds)
 {
 	struct application application = {
 		.service = service, .socket = socket, .peer = peer, .hello = hello, .fds = fds
 	};
 	bool has_token = !peer->listener || hello->token == peer->listener->sockets.contact.token;
-	if (!has_token || !describe(&application.candidate, peer, hello->reason) ||
-	    !decide(&application))
+	int failure = has_token ? describe(&application.candidate, peer, hello->reason) : EPERM;
+	if (failure ? failure != EMFILE : !decide(&application))
 		wire_send_welcome(socket, NULL, NULL);
 	drop_fd(&application.fds.maps);
 	drop_fd(&application.fds.mem);
+	return failure == EMFILE ? EMFILE : 0;
 }
 
 static struct error *explain_failure(int errnum)
@@ -278,10 +286,10 @@ static struct error *explain_failure(int errnum)
 void admission_note_failure(struct heap_service *service, const struct peer *peer, int errnum)
 {
 	struct candidate candidate;
-	if (!describe(&candidate, peer, HELLO_STARTUP))
+	if (describe(&candidate, peer, HELLO_STARTUP))
 		return;
 	// Without the token, only a trusted user is taken to be of a started tree.
-	if (peer->uid != 0 && peer->uid != geteuid())
+	if (!user_is_trusted(peer->uid))
 		candidate.listener = NULL;
 	struct candidate running = candidate;
 	running.reason = HELLO_WOKEN;
@@ -292,7 +300,8 @@ void admission_note_failure(struct heap_service *service, const struct peer *pee
 		const struct targets *targets = &(*session)->targets;
 		if (!process_set_has(&targets->settled, peer->pid, candidate.stat.start_ticks) &&
 		    (targets_want(targets, &candidate) || targets_want(targets, &running)))
-			record_refusal(*session, &candidate, HEAP_END_CORRUPTED,
+			record_refusal(*session, &candidate,
+				       errnum == EMFILE ? HEAP_END_GUARDRAIL : HEAP_END_CORRUPTED,
 				       explain_failure(errnum));
 	}
 }
@@ -317,7 +326,7 @@ void admission_reject_if_taken(struct heap_session *session, pid_t pid)
 {
 	struct heap_service *service = session->service;
 	struct candidate candidate;
-	if (!describe(&candidate, &(struct peer){ .pid = pid }, HELLO_WOKEN) ||
+	if (describe(&candidate, &(struct peer){ .pid = pid }, HELLO_WOKEN) ||
 	    candidate.stat.is_kernel_thread || !wants_running(session, &candidate))
 		return;
 	pid_t engine = client_traces_of(NULL, pid).other_engine;

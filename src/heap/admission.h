@@ -12,11 +12,13 @@ struct peer {
 	uint64_t adopted_by;		      // The cookie of the session that did, or 0.
 };
 
-// Answers on the socket. Takes over the descriptors.
-void admission_decide(struct heap_service *service, int socket, const struct peer *peer,
-		      const struct wire_hello *hello, struct wire_hello_fds fds);
+// Answers on the socket. Takes over the descriptors. Returns 0, or EMFILE without an answer if
+// the process could not even be looked at.
+int admission_decide(struct heap_service *service, int socket, const struct peer *peer,
+		     const struct wire_hello *hello, struct wire_hello_fds fds);
 
-// The handshake was garbage, or never came. A session that wants the process records that.
+// The handshake was garbage, never came or could not be served. A session that wants the process
+// records that.
 void admission_note_failure(struct heap_service *service, const struct peer *peer, int errnum);
 
 // Reports the process as rejected_concurrent if the session wants it and another recording, in this

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "heap/profile.h"
+#include "heap/spare_descriptors.h"
 #include "heap/worker.h"
 
 #include <errno.h>
@@ -18,6 +19,7 @@
 #define STRANGER_PATIENCE_NS (5 * NS_PER_S)
 #define TRUSTED_PATIENCE_NS (60 * NS_PER_S)
 #define HEARTBEAT_PERIOD_NS (500 * NS_PER_MS)
+#define DOOR_PAUSE_NS (20 * NS_PER_MS)
 
 enum {
 	MAX_STRANGERS_WAITING = 256 // Of all users together: one may have many ids.
@@ -28,6 +30,7 @@ struct door {
 	const struct heap_listener *listener;
 	int fd;
 	struct loop_watch *watch;
+	struct loop_timer pause;
 };
 
 struct handshake {
@@ -46,8 +49,6 @@ struct gate {
 	VEC(struct door *) doors;
 	struct map waiting; // Handshakes by socket.
 	struct loop_timer heartbeat;
-	int spare_fd; // Given up to turn a client away when no other descriptor is left.
-	bool told_of_descriptors;
 };
 
 static void beat(void *data)
@@ -77,26 +78,44 @@ static void end_handshake(struct handshake *handshake)
 	free(handshake);
 }
 
-// The engine will read these with its own rights, so they must be what they claim to be. The name
-// comes first: asking for it cannot block, whatever file system it is on.
-static bool is_proc_file(int fd, const char *ending)
+static bool has_name_ending(int fd, const char *ending)
 {
 	char link[32], path[256] = { 0 };
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
-	struct statfs system;
-	return readlink(link, path, sizeof(path) - 1) > 0 && text_ends_with(path, ending) &&
-	       !fstatfs(fd, &system) && system.f_type == PROC_SUPER_MAGIC;
+	return readlink(link, path, sizeof(path) - 1) > 0 && text_ends_with(path, ending);
 }
 
-static int receive_hello(int socket, struct wire_hello *hello, struct wire_hello_fds *fds)
+static bool is_in_proc(int fd)
 {
-	int failure = wire_receive_hello(socket, hello, fds);
-	if (failure || fds->maps < 0 ||
-	    (is_proc_file(fds->maps, "/maps") && is_proc_file(fds->mem, "/mem")))
+	struct statfs system;
+	return !fstatfs(fd, &system) && system.f_type == PROC_SUPER_MAGIC;
+}
+
+// Some files in /proc check rights when they are read, so a stranger's have to be the very ones.
+// The names come first: asking for them cannot block, whatever file system they are on.
+static bool are_maps_and_mem(struct wire_hello_fds fds, uid_t sender)
+{
+	if (!user_is_trusted(sender) &&
+	    !(has_name_ending(fds.maps, "/maps") && has_name_ending(fds.mem, "/mem")))
+		return false;
+	return is_in_proc(fds.maps) && is_in_proc(fds.mem);
+}
+
+static int receive_hello(const struct handshake *handshake, struct wire_hello *hello,
+			 struct wire_hello_fds *fds)
+{
+	int failure = wire_receive_hello(handshake->socket, hello, fds);
+	if (failure || fds->maps < 0 || are_maps_and_mem(*fds, handshake->peer.uid))
 		return failure;
 	close(fds->maps);
 	close(fds->mem);
 	return EPROTO;
+}
+
+static void note_lack_of_descriptors(void *data)
+{
+	const struct handshake *handshake = data;
+	admission_note_failure(handshake->gate->service, &handshake->peer, EMFILE);
 }
 
 // Returns false if the hello has yet to come.
@@ -105,12 +124,15 @@ static bool serve(struct handshake *handshake)
 	struct gate *gate = handshake->gate;
 	struct wire_hello hello;
 	struct wire_hello_fds fds;
-	int failure = receive_hello(handshake->socket, &hello, &fds);
+	int failure = receive_hello(handshake, &hello, &fds);
 	if (failure == EAGAIN)
 		return false;
 	if (!failure)
-		admission_decide(gate->service, handshake->socket, &handshake->peer, &hello, fds);
-	else if (failure != ECONNRESET)
+		failure = admission_decide(gate->service, handshake->socket, &handshake->peer,
+					   &hello, fds);
+	if (failure == EMFILE)
+		call_with_spare_descriptors(note_lack_of_descriptors, handshake);
+	else if (failure && failure != ECONNRESET)
 		admission_note_failure(gate->service, &handshake->peer, failure);
 	if (!failure && !gate->heartbeat.position)
 		loop_timer_start(gate->loop, &gate->heartbeat, HEARTBEAT_PERIOD_NS,
@@ -175,36 +197,56 @@ static struct handshake *create_handshake(struct gate *gate, int socket, struct 
 	return handshake;
 }
 
-static void turn_away_for_lack_of_descriptors(struct gate *gate, int door)
+// Returns the connection, or -1 with errno set.
+static int accept_peer(const struct door *door, struct peer *peer_ret)
 {
-	drop_fd(&gate->spare_fd);
-	int socket = accept4(door, NULL, NULL, SOCK_CLOEXEC);
-	drop_fd(&socket);
-	gate->spare_fd = fcntl(door, F_DUPFD_CLOEXEC, 0);
-	if (!gate->told_of_descriptors)
-		error_warn(error_hint(error_from_errno(EMFILE, "cannot profile further heaps"),
-				      "raise the limit on open files (ulimit -n)"));
-	gate->told_of_descriptors = true;
+	CLEANUP(drop_fd) int socket = accept4(door->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	struct ucred credentials;
+	socklen_t size = sizeof(credentials);
+	if (socket < 0 || getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size))
+		return -1;
+	*peer_ret = (struct peer){ .pid = credentials.pid,
+				   .uid = credentials.uid,
+				   .gid = credentials.gid,
+				   .listener = door->listener };
+	errno = ESRCH;
+	// A pid of 0 is a process outside the engine's pid namespace.
+	return credentials.pid > 0 ? take_fd(&socket) : -1;
+}
+
+static void turn_away(void *data)
+{
+	const struct door *door = data;
+	struct peer peer;
+	CLEANUP(drop_fd) int socket = accept_peer(door, &peer);
+	if (socket >= 0)
+		admission_note_failure(door->gate->service, &peer, EMFILE);
+}
+
+static void resume_door(void *data)
+{
+	struct door *door = data;
+	loop_watch_change(door->gate->loop, door->watch, EPOLLIN);
+}
+
+// A connection that cannot be accepted stays readable, and the gate would spin on it.
+static void pause_door(struct door *door)
+{
+	loop_watch_change(door->gate->loop, door->watch, 0);
+	loop_timer_start(door->gate->loop, &door->pause, DOOR_PAUSE_NS, 0, resume_door, door);
 }
 
 static void on_connection(void *data, uint32_t events)
 {
 	(void)events;
-	const struct door *door = data;
-	CLEANUP(drop_fd) int socket = accept4(door->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-	if (socket < 0 && (errno == EMFILE || errno == ENFILE))
-		turn_away_for_lack_of_descriptors(door->gate, door->fd);
-	struct ucred credentials;
-	socklen_t size = sizeof(credentials);
-	// A pid of 0 is a process outside the engine's pid namespace.
-	if (socket < 0 || getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) ||
-	    credentials.pid <= 0)
-		return;
-	struct peer peer = { .pid = credentials.pid,
-			     .uid = credentials.uid,
-			     .gid = credentials.gid,
-			     .listener = door->listener };
-	begin_handshake(create_handshake(door->gate, take_fd(&socket), peer));
+	struct door *door = data;
+	struct peer peer;
+	int socket = accept_peer(door, &peer), failure = errno;
+	if (socket >= 0)
+		begin_handshake(create_handshake(door->gate, socket, peer));
+	else if (failure == EMFILE ? !call_with_spare_descriptors(turn_away, door)
+				   : failure == ENFILE || failure == ENOMEM || failure == ENOBUFS)
+		pause_door(door);
 }
 
 static void open_door(void *data)
@@ -212,8 +254,6 @@ static void open_door(void *data)
 	struct door *door = data;
 	struct gate *gate = door->gate;
 	VEC_PUSH(&gate->doors, door);
-	if (gate->spare_fd < 0)
-		gate->spare_fd = fcntl(door->fd, F_DUPFD_CLOEXEC, 0);
 	door->watch = loop_watch(gate->loop, door->fd, EPOLLIN, on_connection, door);
 	if (!door->watch)
 		error_warn(error_from_errno(errno, "cannot listen for heap clients"));
@@ -243,6 +283,7 @@ static void *run_gate(void *data)
 		end_handshake(map_next(&gate->waiting, NULL)->pointer);
 	VEC_EACH(door, &gate->doors) {
 		loop_unwatch(gate->loop, (*door)->watch);
+		loop_timer_stop(gate->loop, &(*door)->pause);
 		free(*door);
 	}
 	loop_timer_stop(gate->loop, &gate->heartbeat);
@@ -255,14 +296,13 @@ static void destroy_gate(struct gate *gate)
 		loop_destroy(gate->loop);
 	map_deinit(&gate->waiting);
 	VEC_FREE(&gate->doors);
-	drop_fd(&gate->spare_fd);
 	free(gate);
 }
 
 struct error *gate_start(struct heap_service *service, struct gate **ret)
 {
 	struct gate *gate = NEW(struct gate);
-	*gate = (struct gate){ .service = service, .spare_fd = -1 };
+	*gate = (struct gate){ .service = service };
 	struct error *err = loop_create(&gate->loop);
 	err = err ?: thread_start(&gate->thread, "cairn-gate", run_gate, gate);
 	if (err)

@@ -130,7 +130,8 @@ struct error *heap_profile_create(const struct profile_origin *origin, struct wi
 	if (pidfd < 0)
 		return error_from_errno(errno, "cannot watch for its exit");
 	struct heap_profile *profile = NEW(struct heap_profile);
-	int failure = ring_reader_init(&profile->ring, session_ring_bytes(session), ring_fd_ret);
+	int failure = spare_ring_take(&session->spare_ring, session_ring_bytes(session),
+				      &profile->ring, ring_fd_ret);
 	if (failure) {
 		free(profile);
 		return error_from_errno(failure, "cannot make its ring");

@@ -212,6 +212,7 @@ void heap_session_stop(struct heap_session *session)
 	session->stopped = true;
 	close_session(session, HEAP_END_STOPPED);
 	service_remove_session(session->service, session);
+	spare_ring_deinit(&session->spare_ring);
 	dump_writer_finish(take_ptr(&session->writer));
 	if (!session->profiles_seen)
 		explain_sleepers(session);

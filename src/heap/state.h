@@ -11,6 +11,7 @@
 #include "heap/events.h"
 #include "heap/follower.h"
 #include "heap/service.h"
+#include "heap/spare_ring.h"
 #include "heap/targets.h"
 #include "heap/users.h"
 
@@ -56,6 +57,7 @@ struct heap_session {
 
 	// Under the service's lock.
 	struct targets targets;
+	struct spare_ring spare_ring;
 	uint32_t profile_count;
 	uint64_t profiles_seen;
 	uint64_t last_program_id;

@@ -12,6 +12,11 @@ enum {
 	KEPT_USERS = 64, // Beyond these, idle ones lose their rule tables.
 };
 
+bool user_is_trusted(uid_t uid)
+{
+	return uid == 0 || uid == geteuid();
+}
+
 void users_init(struct users *users, struct heap_user_limits limits)
 {
 	uint64_t machine_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
@@ -35,7 +40,7 @@ struct user *users_get(struct users *users, uid_t uid)
 		users_drop_idle(users);
 	user = NEW(struct user);
 	user->uid = uid;
-	user->trusted = uid == 0 || uid == geteuid();
+	user->trusted = user_is_trusted(uid);
 	user->memory_limit = users->limits.memory_bytes;
 	map_insert(&users->by_uid, uid)->pointer = user;
 	return user;

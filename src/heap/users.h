@@ -9,7 +9,7 @@
 
 struct user {
 	uid_t uid;
-	bool trusted;		// Root, or the engine's own user.
+	bool trusted;
 	struct rulebook *rules; // NULL until a program of the user's is admitted.
 	uint32_t handshakes, processes;
 	uint64_t memory_limit;
@@ -21,6 +21,9 @@ struct users {
 	struct heap_user_limits limits;
 	struct map by_uid;
 };
+
+// Root, or the engine's own user.
+bool user_is_trusted(uid_t uid);
 
 // Limits left 0 get their defaults.
 void users_init(struct users *users, struct heap_user_limits limits);

@@ -18,6 +18,8 @@ enum {
 	GROWING_TICK_MS = 2,
 	IDLE_TICK_MS = 16,
 	UNUSED_TICK_MS = 1000,
+	// After its last profile it keeps ticking for a while, so that the next need not wake it.
+	LINGERING_TICKS = 16,
 };
 
 struct request {
@@ -211,7 +213,7 @@ static void *run_worker(void *data)
 {
 	struct worker *worker = data;
 	worker->scratch = record_scratch_create();
-	int tick_ms = GROWING_TICK_MS;
+	int tick_ms = GROWING_TICK_MS, empty_ticks = 0;
 	for (;;) {
 		uint32_t seen = doorbell_peek(&worker->doorbell);
 		enum activity activity = run_pass(worker);
@@ -222,7 +224,8 @@ static void *run_worker(void *data)
 		tick_ms = activity == ACTIVITY_GROWING ? GROWING_TICK_MS
 						       : MIN(2 * tick_ms, IDLE_TICK_MS);
 		// Clients can write to the doorbell and hide a ring, so every sleep has an end.
-		bool idle = !worker->profiles.count && may_sleep_long(worker);
+		empty_ticks = worker->profiles.count ? 0 : MIN(empty_ticks + 1, LINGERING_TICKS);
+		bool idle = empty_ticks == LINGERING_TICKS && may_sleep_long(worker);
 		doorbell_wait(&worker->doorbell, seen, idle ? UNUSED_TICK_MS : tick_ms);
 	}
 	record_scratch_destroy(worker->scratch);

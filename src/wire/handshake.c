@@ -72,6 +72,9 @@ static int receive_message(int socket, void *data, size_t size, struct fd_list *
 	collect_fds(&message, list);
 	if (!result)
 		return ECONNRESET;
+	// There was space to list more descriptors, but none in the table to put them.
+	if ((message.msg_flags & MSG_CTRUNC) && list->count < MAX_FDS)
+		return EMFILE;
 	return (size_t)result != size || (message.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) ? EPROTO
 											: 0;
 }

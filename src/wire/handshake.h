@@ -112,8 +112,9 @@ struct wire_welcome_fds {
 
 // These return 0 or an errno value, never raise SIGPIPE, and block only if the socket does. The
 // receivers give EAGAIN if nothing has come, ECONNRESET at end-of-file, EPROTONOSUPPORT for another
-// version, and EPROTO for anything malformed, such as a partial set of descriptors. On failure they
-// leave no descriptor open. The engine still has to check what kind of file it was sent.
+// version, EMFILE if the descriptors did not fit, and EPROTO for anything malformed, such as a
+// partial set of them. On failure they leave no descriptor open. The engine still has to check what
+// kind of file it was sent.
 int wire_send_hello(int socket, const struct wire_hello *hello, const struct wire_hello_fds *fds);
 int wire_receive_hello(int socket, struct wire_hello *hello, struct wire_hello_fds *fds);
 // Set the ring's intervals first. A NULL config turns the client away.
