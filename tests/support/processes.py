@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-PATIENCE_S = 90
+PATIENCE_S = float(os.environ.get("CAIRN_TEST_PATIENCE", 90))
 NOBODY = 65534
 # Keyword arguments for run() and spawn() that make an ordinary user's process.
 AS_USER = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
