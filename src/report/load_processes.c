@@ -278,7 +278,7 @@ static void fill_in_names(struct loader *loader)
 		if (!*process->name)
 			process->name = task_name(loader, process->pid, process->pid);
 		if (!*process->name) {
-			CLEANUP(drop_free) char *name = xasprintf("pid %d", process->pid);
+			CLEANUP(drop_free) char *name = xasprintf("pid-%d", process->pid);
 			process->name = interner_get(strings, intern_text(strings, name));
 		}
 	}

@@ -94,26 +94,13 @@ static uint32_t function_of_line(struct namer *namer, uint32_t string)
 	return function_named(namer, *name ? name : "[inlined]", ROLE_PROGRAM);
 }
 
-static bool parse_build_id(const char *text, struct build_id *ret)
-{
-	static const char digits[] = "0123456789abcdef";
-	size_t length = strlen(text);
-	if (!length || length % 2 || length > 2 * sizeof(ret->bytes) ||
-	    strspn(text, digits) != length)
-		return false;
-	*ret = (struct build_id){ .size = length / 2 };
-	for (size_t i = 0; i < length; i++)
-		ret->bytes[i / 2] = ret->bytes[i / 2] << 4 | (strchr(digits, text[i]) - digits);
-	return true;
-}
-
 static size_t lines_from_debug_files(struct namer *namer, const struct read_location *location,
 				     struct read_line lines[IMAGE_MAX_INLINED])
 {
 	const struct profile_mapping *mapping = &namer->profile->mappings.items[location->module];
 	struct map_entry *entry = map_insert(&namer->images, location->module);
 	struct build_id id;
-	if (!entry->pointer && parse_build_id(mapping->build_id, &id))
+	if (!entry->pointer && build_id_parse(mapping->build_id, &id))
 		entry->pointer = image_open_build_id(&id, mapping->path);
 	struct image_frame found[IMAGE_MAX_INLINED];
 	size_t count =

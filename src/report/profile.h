@@ -68,7 +68,7 @@ enum process_end {
 
 struct profile_process {
 	int32_t pid;
-	const char *name;    // Base name of argument 0, or "pid N".
+	const char *name;    // Base name of argument 0, or "pid-N".
 	const char *command; // Arguments joined by spaces, or "".
 	enum process_end end;
 	int status; // The exit status or the signal.
