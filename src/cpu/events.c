@@ -35,12 +35,8 @@ static void warn_of_small_rings(const struct cpu_config *config, size_t ring_byt
 struct error *cpu_events_create(struct cpu_plan *plan, struct cpu_events **ret)
 {
 	const struct cpu_config *config = plan->config;
-	CLEANUP(drop_vec) cpu_list cpus = { 0 };
 	perf_rings rings = { 0 };
-	struct error *err = cpu_list_select(config, &cpus);
-	if (!err)
-		err = perf_rings_open(&cpus, config->poll_period_ms ? 1 : config->ring_pages,
-				      plan->clock, &rings);
+	struct error *err = perf_rings_open(config, plan->clock, &rings);
 	if (err)
 		return err;
 	if (!config->poll_period_ms)

@@ -49,7 +49,7 @@ struct error *cpu_probe_all(void)
 
 struct error *cpu_probe_kernel_symbols(void)
 {
-	struct kallsyms *symbols = kallsyms_open(KALLSYMS_PATH);
+	struct kallsyms *symbols = kallsyms_open(KALLSYMS_PATH, NULL);
 	bool usable = kallsyms_has_addresses(symbols);
 	kallsyms_close(symbols);
 	if (usable)
@@ -68,11 +68,8 @@ struct error *cpu_probe_kernel_symbols(void)
 struct error *cpu_probe_locked_memory(uint64_t *ring_bytes)
 {
 	const struct cpu_config all_cpus = { 0 };
-	CLEANUP(drop_vec) cpu_list cpus = { 0 };
 	CLEANUP(perf_rings_close) perf_rings rings = { 0 };
-	struct error *err = cpu_list_select(&all_cpus, &cpus);
-	if (!err)
-		err = perf_rings_open(&cpus, 0, CLOCK_MONOTONIC_RAW, &rings);
+	struct error *err = perf_rings_open(&all_cpus, CLOCK_MONOTONIC_RAW, &rings);
 	*ring_bytes = rings.count ? rings.items[0].size : 0;
 	if (err || *ring_bytes >= ENOUGH_RING_BYTES)
 		return err;

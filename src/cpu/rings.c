@@ -70,7 +70,7 @@ static bool is_wanted(const struct cpu_config *config, uint32_t cpu)
 	return wanted && (!config->cpuids.count || has_cpuid(cpu, &config->cpuids));
 }
 
-struct error *cpu_list_select(const struct cpu_config *config, cpu_list *cpus)
+static struct error *select_cpus(const struct cpu_config *config, cpu_list *cpus)
 {
 	CLEANUP(drop_vec) cpu_list online = { 0 };
 	list_online(&online);
@@ -131,22 +131,35 @@ struct error *perf_rings_hint(struct error *err)
 			       "sysctl kernel.perf_event_mlock_kb=4100");
 }
 
-struct error *perf_rings_open(const cpu_list *cpus, uint32_t pages, clockid_t clock,
-			      perf_rings *rings)
+static struct error *open_rings(const cpu_list *cpus, size_t size, clockid_t clock, bool lenient,
+				perf_rings *rings, int *map_errnum)
 {
+	struct error *err = NULL;
+	for (size_t i = 0; (!err || lenient) && !*map_errnum && i < cpus->count; i++) {
+		error_destroy(err);
+		err = open_ring(cpus->items[i], size, clock, rings, map_errnum);
+	}
+	if (lenient && rings->count)
+		error_destroy(take_ptr(&err));
+	return err;
+}
+
+struct error *perf_rings_open(const struct cpu_config *config, clockid_t clock, perf_rings *rings)
+{
+	CLEANUP(drop_vec) cpu_list cpus = { 0 };
+	struct error *err = select_cpus(config, &cpus);
+	size_t pages = config->poll_period_ms ? 1 : config->ring_pages;
+	size_t size = pages ? pages * page_size() : default_size(cpus.count);
 	int errnum = 0;
-	size_t size = pages ? pages * page_size() : default_size(cpus->count);
-	for (; size >= page_size(); size /= 2) {
-		struct error *err = NULL;
+	for (; !err && size >= page_size(); size /= 2) {
 		errnum = 0;
-		for (size_t i = 0; !err && !errnum && i < cpus->count; i++)
-			err = open_ring(cpus->items[i], size, clock, rings, &errnum);
+		err = open_rings(&cpus, size, clock, config->ignore_open_failure, rings, &errnum);
 		if (!err && !errnum)
 			return NULL;
 		perf_rings_close(rings);
-		if (err)
-			return err;
 	}
+	if (err)
+		return err;
 	return perf_rings_hint(error_from_errno(errnum, "cannot lock memory for CPU samples"));
 }
 

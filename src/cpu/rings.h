@@ -17,12 +17,9 @@ typedef VEC(struct perf_ring) perf_rings;
 // Appends the CPUs of a list such as "0-3,8". Returns false if it is malformed.
 bool cpu_list_parse(const char *text, cpu_list *cpus);
 
-// The online CPUs that the config asks for. Fails if there is none.
-struct error *cpu_list_select(const struct cpu_config *config, cpu_list *cpus);
-
-// Makes rings of that many pages (0 for the default), or the largest that may be locked.
-struct error *perf_rings_open(const cpu_list *cpus, uint32_t pages, clockid_t clock,
-			      perf_rings *rings);
+// Makes a ring for each online CPU that the config asks for, of the size that it asks for or the
+// largest that may be locked. Fails if there is no such CPU.
+struct error *perf_rings_open(const struct cpu_config *config, clockid_t clock, perf_rings *rings);
 void perf_rings_close(perf_rings *rings);
 
 // Adds the remedies for a shortage of locked memory, and returns err.

@@ -3,6 +3,9 @@
 #include "cpu/kallsyms.h"
 #include "trace/frames.h"
 #include "trace/metatrace.h"
+#include "wire/wanted.h"
+
+#include <limits.h>
 
 #define CACHE_SLOTS 8192
 #define KERNEL_MAPPING_ID UINT64_MAX
@@ -53,12 +56,18 @@ static struct cached_frame *cache_slot(struct cpu_stacks *stacks, uint64_t mappi
 	return slot;
 }
 
+static struct kallsyms *open_kallsyms(void)
+{
+	char folder[PATH_MAX];
+	return kallsyms_open(KALLSYMS_PATH, wanted_run_dir(folder, sizeof(folder)) ? folder : NULL);
+}
+
 static const struct frame *kernel_frame(struct cpu_stacks *stacks, uint64_t address)
 {
 	struct cached_frame *slot = cache_slot(stacks, KERNEL_MAPPING_ID, address);
 	if (!slot->frame) {
 		if (!stacks->kallsyms)
-			stacks->kallsyms = kallsyms_open(KALLSYMS_PATH);
+			stacks->kallsyms = open_kallsyms();
 		slot->frame = frame_kernel(stacks->table, kallsyms_find(stacks->kallsyms, address));
 	}
 	return slot->frame;

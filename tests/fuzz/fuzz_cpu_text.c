@@ -11,7 +11,7 @@ static void read_as_kallsyms(const uint8_t *data, size_t size)
 	CLEANUP(drop_fd) int fd = memfd_create("kallsyms", MFD_CLOEXEC);
 	fd_write_all(fd, data, size);
 	CLEANUP(drop_free) char *path = xasprintf("/proc/self/fd/%d", fd);
-	struct kallsyms *symbols = kallsyms_open(path);
+	struct kallsyms *symbols = kallsyms_open(path, NULL);
 	for (uint64_t address = 0x10; address; address <<= 4) {
 		const char *name = kallsyms_find(symbols, address);
 		if (name && !name[0])

@@ -12,6 +12,8 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
@@ -177,18 +179,18 @@ static void test_record_admits_all_but_kernel_threads(void **state)
 	assert_int_equal(judge(&scope, 9, "any"), CPU_TARGETED);
 }
 
-static struct kallsyms *kallsyms_from(const char *text)
+static struct kallsyms *kallsyms_from(const char *cache_folder, const char *text)
 {
 	CLEANUP(drop_fd) int fd = memfd_create("kallsyms", MFD_CLOEXEC);
 	assert_int_equal(fd_write_all(fd, text, strlen(text)), 0);
 	CLEANUP(drop_free) char *path = xasprintf("/proc/self/fd/%d", fd);
-	return kallsyms_open(path);
+	return kallsyms_open(path, cache_folder);
 }
 
 static void test_kallsyms_names_code_and_never_guesses(void **state)
 {
 	(void)state;
-	struct kallsyms *symbols = kallsyms_from("0000000000000000 A per_cpu_start\n"
+	struct kallsyms *symbols = kallsyms_from(NULL, "0000000000000000 A per_cpu_start\n"
 						 "ffffffff81000000 T first\n"
 						 "ffffffff81000000 T _alias\n"
 						 "ffffffff81000100 t second\n"
@@ -205,10 +207,37 @@ static void test_kallsyms_names_code_and_never_guesses(void **state)
 	assert_null(kallsyms_find(symbols, 0x1000));
 	kallsyms_close(symbols);
 
-	symbols = kallsyms_from("0000000000000000 T hidden\n");
+	symbols = kallsyms_from(NULL, "0000000000000000 T hidden\n");
 	assert_false(kallsyms_has_addresses(symbols));
 	assert_null(kallsyms_find(symbols, 0xffffffff81000000));
 	kallsyms_close(symbols);
+}
+
+static void expect_name(const char *folder, const char *list, uint64_t address, const char *name)
+{
+	struct kallsyms *symbols = kallsyms_from(folder, list);
+	assert_string_equal(kallsyms_find(symbols, address) ?: "", name);
+	kallsyms_close(symbols);
+}
+
+static void test_kallsyms_cache_serves_only_the_same_kernel_and_user(void **state)
+{
+	(void)state;
+	char folder[] = "/tmp/cairn-XXXXXX";
+	assert_non_null(mkdtemp(folder));
+	CLEANUP(drop_free) char *file = xasprintf("%s/kernel-symbols-1.%u", folder, geteuid());
+	const char *changed = "1000 T start\n1100 T new\n1200 D end\n9000 t loaded\t[m]\n";
+	expect_name(folder, "1000 T start\n1100 T old\n1200 D end\n9000 t gone\t[m]\n", 0x1108, "old");
+	expect_name(folder, changed, 0x1108, "old");
+	expect_name(folder, changed, 0x9008, "loaded");
+	expect_name(folder, "0000 T start\n0000 T hidden\n", 0x1108, "");
+	assert_int_equal(chmod(file, 0644), 0);
+	expect_name(folder, changed, 0x1108, "new");
+	expect_name(folder, "1008 T start\n1100 T moved\n1200 D end\n", 0x1108, "moved");
+	assert_int_equal(truncate(file, 100), 0);
+	expect_name(folder, "1008 T start\n1100 T again\n1200 D end\n", 0x1108, "again");
+	assert_int_equal(unlink(file), 0);
+	assert_int_equal(rmdir(folder), 0);
 }
 
 int main(void)
@@ -223,6 +252,7 @@ int main(void)
 		cmocka_unit_test(test_scope_follows_perfettos_order),
 		cmocka_unit_test(test_record_admits_all_but_kernel_threads),
 		cmocka_unit_test(test_kallsyms_names_code_and_never_guesses),
+		cmocka_unit_test(test_kallsyms_cache_serves_only_the_same_kernel_and_user),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
