@@ -3,6 +3,7 @@
 #include "cpu/kallsyms.h"
 #include "trace/frames.h"
 #include "trace/metatrace.h"
+#include "unwind/trace_frame.h"
 #include "wire/wanted.h"
 
 #include <limits.h>
@@ -89,17 +90,11 @@ static void add_kernel_frames(struct cpu_stacks *stacks, struct perf_chain chain
 static const struct frame *user_frame(struct cpu_stacks *stacks, struct space *space,
 				      const struct unwind_frame *unwound)
 {
-	const struct mapping *mapping = unwound->mapping;
-	// Generated code comes and goes within one mapping, so its names are never cached here.
-	if (!mapping || !mapping->image) {
-		const char *name = space_jit_name(space, unwound->address);
-		if (name || !mapping || mapping->kind == MAPPING_ANONYMOUS)
-			return frame_jit(stacks->table, name, unwound->address);
-	}
-	struct cached_frame *slot = cache_slot(stacks, mapping->id, unwound->address);
+	if (!trace_frame_is_lasting(unwound))
+		return trace_frame(stacks->table, space, unwound);
+	struct cached_frame *slot = cache_slot(stacks, unwound->mapping->id, unwound->address);
 	if (!slot->frame)
-		slot->frame = frame_native(stacks->table, mapping->image, mapping->path,
-					   unwind_frame_rel_pc(unwound));
+		slot->frame = trace_frame(stacks->table, space, unwound);
 	return slot->frame;
 }
 

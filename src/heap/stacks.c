@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "trace/frames.h"
 #include "trace/metatrace.h"
+#include "unwind/trace_frame.h"
 
 enum {
 	MAX_CACHED_FRAMES = 1 << 18,
@@ -25,29 +26,14 @@ void stacks_deinit(struct stacks *stacks)
 	space_destroy(stacks->space);
 }
 
-static bool is_in_file(const struct unwind_frame *frame)
-{
-	return frame->mapping && frame->mapping->kind != MAPPING_ANONYMOUS;
-}
-
-static const struct frame *look_up_frame(struct stacks *stacks, const struct unwind_frame *frame)
-{
-	stacks->frame_lookups++;
-	if (!is_in_file(frame))
-		return frame_jit(stacks->frame_table, space_jit_name(stacks->space, frame->address),
-				 frame->address);
-	return frame_native(stacks->frame_table, frame->mapping->image, frame->mapping->path,
-			    unwind_frame_rel_pc(frame));
-}
-
 static const struct frame *cache_frame(struct stacks *stacks, uint64_t key,
 				       const struct unwind_frame *frame)
 {
-	const struct frame *found = look_up_frame(stacks, frame);
+	stacks->frame_lookups++;
+	const struct frame *found = trace_frame(stacks->frame_table, stacks->space, frame);
 	if (stacks->frames_by_address.count == MAX_CACHED_FRAMES)
 		map_deinit(&stacks->frames_by_address);
-	// Generated code may get a name, or another one, at any time.
-	if (is_in_file(frame))
+	if (trace_frame_is_lasting(frame))
 		map_insert(&stacks->frames_by_address, key)->pointer = (void *)found;
 	return found;
 }

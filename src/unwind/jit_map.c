@@ -28,6 +28,7 @@ struct jit_map {
 	time_t process_start; // An older file is from an earlier process with the same pid.
 	int fd;
 	uint64_t next_look_ns;
+	bool has_looked_last;
 	uint64_t position, total_read;
 	char head[HEAD_BYTES]; // The file's first bytes, to notice when it is written anew.
 	struct jit_symbols symbols;
@@ -129,8 +130,22 @@ bool jit_map_find(struct jit_map *map, uint64_t address, struct jit_symbol *symb
 	return jit_symbols_find(&map->symbols, address, symbol);
 }
 
-void jit_map_expire(struct jit_map *map)
+static void hasten_last_look(struct jit_map *map)
 {
 	LOCK_SCOPE(&map->lock);
-	map->next_look_ns = 0;
+	if (!map->has_looked_last)
+		map->next_look_ns = 0;
+	map->has_looked_last = true;
+}
+
+bool jit_map_find_at_last(struct jit_map *map, uint64_t address, struct jit_symbol *symbol)
+{
+	hasten_last_look(map);
+	return jit_map_find(map, address, symbol);
+}
+
+bool jit_map_has_file(struct jit_map *map)
+{
+	LOCK_SCOPE(&map->lock);
+	return map->fd >= 0;
 }

@@ -20,5 +20,9 @@ void jit_map_unref(struct jit_map *map); // Accepts NULL.
 // Reads what has been added to the file, if that is due. The name lives as long as the map.
 bool jit_map_find(struct jit_map *map, uint64_t address, struct jit_symbol *symbol);
 
-// Makes the next lookup look at the file, however recently it was found missing.
-void jit_map_expire(struct jit_map *map);
+// The same when the recording ends: the file is looked for once more, however recently it was
+// found missing.
+bool jit_map_find_at_last(struct jit_map *map, uint64_t address, struct jit_symbol *symbol);
+
+// Whether a lookup has found the file.
+bool jit_map_has_file(struct jit_map *map);

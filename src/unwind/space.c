@@ -24,6 +24,8 @@ static void forget_program(struct space *space)
 {
 	region_table_release(take_ptr(&space->regions));
 	jit_map_unref(take_ptr(&space->jit_map));
+	for (size_t i = 0; i < ARRAY_SIZE(space->inherited_maps); i++)
+		jit_map_unref(take_ptr(&space->inherited_maps[i]));
 	memset(space->tails, 0, sizeof(space->tails));
 }
 
@@ -36,12 +38,33 @@ void space_destroy(struct space *space)
 	free(space);
 }
 
+static bool has_generated_code(const struct space *space)
+{
+	for (size_t i = 0; space->regions && i < space->regions->slots.count; i++) {
+		const struct mapping *mapping = &space->regions->slots.items[i].region->mapping;
+		// [vsyscall] lies in the kernel's half.
+		if (mapping->kind == MAPPING_ANONYMOUS && mapping->start <= INT64_MAX)
+			return true;
+	}
+	return false;
+}
+
+static void inherit_jit_maps(struct space *child, struct space *parent)
+{
+	child->inherited_maps[0] = jit_map_ref(space_jit_map(parent));
+	for (size_t i = 1; i < ARRAY_SIZE(child->inherited_maps) && parent->inherited_maps[i - 1];
+	     i++)
+		child->inherited_maps[i] = jit_map_ref(parent->inherited_maps[i - 1]);
+}
+
 struct space *space_fork(struct space *parent, pid_t child)
 {
 	struct space *space = NEW(struct space);
 	origin_init_child(&space->origin, &parent->origin, child);
 	space->regions = region_table_share(parent->regions);
 	memcpy(space->tails, parent->tails, sizeof(space->tails));
+	if (has_generated_code(parent))
+		inherit_jit_maps(space, parent);
 	return space;
 }
 
@@ -222,7 +245,11 @@ struct jit_map *space_jit_map(struct space *space)
 
 bool space_find_jit_symbol(struct space *space, uint64_t address, struct jit_symbol *symbol)
 {
-	return jit_map_find(space_jit_map(space), address, symbol);
+	bool found = jit_map_find(space_jit_map(space), address, symbol);
+	for (size_t i = 0; !found && i < ARRAY_SIZE(space->inherited_maps); i++)
+		found = space->inherited_maps[i] &&
+			jit_map_find(space->inherited_maps[i], address, symbol);
+	return found;
 }
 
 const char *space_jit_name(struct space *space, uint64_t address)

@@ -48,7 +48,7 @@ struct space_owner {
 struct space *space_create(struct space_owner owner);
 void space_destroy(struct space *space);
 
-// A child's space, in constant time: the mappings are shared until either side changes them.
+// A child's space: the mappings are shared until either side changes them.
 struct space *space_fork(struct space *parent, pid_t child);
 
 // The process called exec: forgets the mappings, the descriptors and the JIT names.

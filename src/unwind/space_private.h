@@ -14,7 +14,9 @@ struct stack_tail {
 struct space {
 	struct origin origin;
 	struct region_table *regions;
-	struct jit_map *jit_map;    // NULL until generated code is met.
+	struct jit_map *jit_map; // NULL until generated code is met.
+	// The ancestors' maps, nearest first, which name the code that was inherited from them.
+	struct jit_map *inherited_maps[4];
 	struct stack_tail tails[2]; // For the main thread, and for the others.
 	uint64_t maps_reads;
 	uint64_t next_search_ns; // After a search of the maps in vain, there is a pause.
