@@ -30,9 +30,9 @@ static inline void drop_free(void *variable)
 }
 
 // Hands a guarded pointer on and disarms its guard.
-#define take_ptr(variable)                                  \
-	({                                                  \
+#define take_ptr(variable)                                    \
+	({                                                    \
 		__typeof__(*(variable)) taken_ = *(variable); \
-		*(variable) = NULL;                         \
-		taken_;                                     \
+		*(variable) = NULL;                           \
+		taken_;                                       \
 	})

@@ -28,3 +28,16 @@ struct error *error_wrap(struct error *err, const char *format, ...) PRINTF_LIKE
 void error_destroy(struct error *err);
 void error_report(struct error *err);
 void error_warn(struct error *err);
+
+// The static analyzer does not see into error.c, and would follow paths where these give NULL.
+#if defined(__clang_analyzer__) && !defined(ERROR_IMPLEMENTATION)
+static inline struct error *never_null(struct error *err)
+{
+	if (!err)
+		__builtin_unreachable();
+	return err;
+}
+#define error_create(...) never_null(error_create(__VA_ARGS__))
+#define error_from_errno(...) never_null(error_from_errno(__VA_ARGS__))
+#define error_hint(...) never_null(error_hint(__VA_ARGS__))
+#endif

@@ -94,8 +94,8 @@ def test_the_engine_runs_out_of_descriptors(cairn, spawn, program):
 @pytest.mark.plain
 @pytest.mark.parametrize("limit", [5, 8, 11, 14, 17, 20, 26])
 def test_few_descriptors_from_the_start(cairn, limit):
-    done = run(["prlimit", f"--nofile={limit}", cairn.path, "record", "sh", "-c", "echo hi; exit 9"],
-               status=None)
+    done = run(["prlimit", f"--nofile={limit}", cairn.path, "record", "sh", "-c",
+                "echo hi; exit 9"], status=None)
     assert (done.returncode, done.stdout) in ((9, "hi\n"), (125, ""))
     assert done.returncode == 9 or "open files" in done.stderr
 

@@ -151,7 +151,8 @@ def test_exec_gives_the_program_the_pid_and_no_child(cairn, spawn, subject):
 @pytest.mark.plain
 def test_as_pid_1_orphans_are_reaped(cairn):
     script = "pid=$(sh -c 'sleep 0.05 >/dev/null & echo $!'); while [ -e /proc/$pid ]; do :; done"
-    run(["unshare", "-pf", "--mount-proc", "--kill-child", cairn.path, "record", "sh", "-c", script])
+    run(["unshare", "-pf", "--mount-proc", "--kill-child", cairn.path, "record", "sh", "-c",
+         script])
     assert is_complete(cairn)
 
 

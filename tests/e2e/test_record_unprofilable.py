@@ -9,7 +9,10 @@ from support.paths import CACHE, tool
 from support.processes import AS_USER, needs_root, run
 
 PLAIN_C = '#include <stdio.h>\nint main(void) { puts("hello"); return 6; }\n'
-PLAIN_GO = 'package main\nimport "os"\nfunc main() { os.Stdout.WriteString("hello\\n"); os.Exit(6) }'
+PLAIN_GO = r"""package main
+import "os"
+func main() { os.Stdout.WriteString("hello\n"); os.Exit(6) }
+"""
 
 
 def check_runs_unharmed(cairn, words, **options):
