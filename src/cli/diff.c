@@ -116,7 +116,8 @@ static struct error *check_limit(const struct comparison *comparison, const stru
 	struct error *err = check_recordings(comparison) ?: resolve_limit(limit, comparison, &most);
 	if (err)
 		return err;
-	double change = (double)change_of(&comparison->total), noise = diff_noise(comparison);
+	double change = (double)change_of(&comparison->total);
+	double noise = diff_noise(&comparison->total);
 	if (change > most) {
 		log_info("%s rose by %s, over the limit of %s",
 			 metric_info(comparison->metric)->name,
@@ -198,8 +199,7 @@ COMMAND(diff) = {
 		"Matches stacks by the names of their functions, so that two builds compare, as do "
 		"recordings made at different intervals or frequencies.\n"
 		"With no metric, it compares the peak, what was live at the end, what was "
-		"allocated "
-		"and the CPU time.",
+		"allocated and the CPU time.",
 	.examples = "cairn diff before.pftrace after.pftrace\n"
 		    "cairn diff before.pftrace after.pftrace -o diff.html\n"
 		    "cairn diff main.pftrace branch.pftrace -m peak --fail-over 5%",

@@ -41,14 +41,14 @@ struct short_text diff_signed_figure(enum diff_unit unit, int64_t change)
 	return figure;
 }
 
-bool diff_within_noise(const struct diff_amount *amount)
+double diff_noise(const struct diff_amount *amount)
 {
-	return fabs((double)change_of(amount)) <= margin_of(amount->variance);
+	return 3 * sqrt(amount->variance);
 }
 
-double diff_noise(const struct comparison *comparison)
+bool diff_within_noise(const struct diff_amount *amount)
 {
-	return 3 * sqrt(comparison->total.variance);
+	return fabs((double)change_of(amount)) <= diff_noise(amount);
 }
 
 static bool knows_cpu_events(const struct selection *selection)
@@ -114,7 +114,8 @@ static int compare_stacks(const void *left, const void *right)
 static int compare_functions(const void *left, const void *right)
 {
 	const struct diff_function *a = left, *b = right;
-	return compare_amounts(&a->self, &b->self) ?: compare_amounts(&a->total, &b->total) ?: COMPARE(a->function, b->function);
+	int order = compare_amounts(&a->self, &b->self) ?: compare_amounts(&a->total, &b->total);
+	return order ?: COMPARE(a->function, b->function);
 }
 
 // With `blamed`, each stack is cut back to where it counts as self.

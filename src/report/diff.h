@@ -81,7 +81,7 @@ struct diff {
 	uint32_t first_frames[SIDE_COUNT];   // Where the recording's frames are among the merged.
 	struct interner names;
 	bool is_overview;		    // No metric was asked for.
-	VEC(struct comparison) comparisons; // At least one. The first is the one to open with.
+	VEC(struct comparison) comparisons; // At least one.
 };
 
 // The profiles and the query must outlive the diff. Deinitialise it even after an error.
@@ -105,10 +105,11 @@ struct remarks diff_remarks(const struct diff *diff);
 const char *diff_unit_name(enum diff_unit unit);
 struct short_text diff_figure(enum diff_unit unit, int64_t value);
 struct short_text diff_signed_figure(enum diff_unit unit, int64_t change); // "+1.50 MiB"
-bool diff_within_noise(const struct diff_amount *amount);
 
-// How far a change may be from zero by chance alone, in all but one of 700 comparisons.
-double diff_noise(const struct comparison *comparison);
+// How far a value may rise by chance alone, in all but one of 700 comparisons. A diff makes
+// hundreds, so the 95% margin would point at innocent functions in each.
+double diff_noise(const struct diff_amount *amount);
+bool diff_within_noise(const struct diff_amount *amount);
 
 // The caller checks the stream for write errors.
 void diff_write_text(const struct diff *diff, const struct report_view *view, FILE *out);

@@ -42,13 +42,23 @@ static void write_comparison(struct json_writer *json, const struct comparison *
 	json_end_object(json);
 }
 
+// The first metric that really changed.
+static enum metric opening_metric(const struct diff *diff)
+{
+	VEC_EACH(comparison, &diff->comparisons) {
+		if (!diff_within_noise(&comparison->total))
+			return comparison->metric;
+	}
+	return diff->comparisons.items[0].metric;
+}
+
 void diff_write_html(const struct diff *diff, const struct report_view *view, FILE *out)
 {
 	(void)view;
 	struct json_writer json = html_page_begin(out);
 	write_heading(&json, diff);
 	json_begin_object(&json, "view");
-	json_string(&json, "metric", metric_info(diff->comparisons.items[0].metric)->name);
+	json_string(&json, "metric", metric_info(opening_metric(diff))->name);
 	json_end_object(&json);
 
 	CLEANUP(drop_free) bool *used = xcalloc(diff->merged.stacks.count, sizeof(*used));

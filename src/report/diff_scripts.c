@@ -60,6 +60,7 @@ static void write_functions(struct json_writer *json, const struct diff *diff,
 		json_integer(json, "self", change_of(&function->self));
 		json_integer(json, "total", change_of(&function->total));
 		json_number(json, "error", round(margin_of(function->self.variance)));
+		json_boolean(json, "significant", !diff_within_noise(&function->self));
 		json_string(json, "file", line && *line->file ? line->file : NULL);
 		json_number(json, "line", line && line->line ? (double)line->line : NAN);
 		for (enum diff_side side = 0; side < SIDE_COUNT; side++) {
@@ -144,6 +145,7 @@ static void write_comparison(struct json_writer *json, const struct diff *diff,
 	json_integer(json, "total", change_of(total));
 	json_number(json, "percent", old > 0 ? 100 * (double)change_of(total) / (double)old : NAN);
 	json_number(json, "error", round(margin_of(total->variance)));
+	json_boolean(json, "significant", !diff_within_noise(total));
 	write_quality(json, comparison->selections, SIDE_COUNT);
 	for (enum diff_side side = 0; side < SIDE_COUNT; side++) {
 		const struct profile *profile = diff->profiles[side];
@@ -154,11 +156,10 @@ static void write_comparison(struct json_writer *json, const struct diff *diff,
 		write_quality(json, &comparison->selections[side], 1);
 		json_end_object(json);
 	}
-	write_functions(json, diff, comparison,
-			top
-				?: diff->is_overview ? OVERVIEW_ROWS
-						     : SIZE_MAX);
-	write_stacks(json, diff, comparison, top ?: diff->is_overview ? OVERVIEW_ROWS : STACK_ROWS);
+	if (!top && diff->is_overview)
+		top = OVERVIEW_ROWS;
+	write_functions(json, diff, comparison, top ?: SIZE_MAX);
+	write_stacks(json, diff, comparison, top ?: STACK_ROWS);
 	write_processes(json, comparison);
 }
 

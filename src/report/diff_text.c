@@ -32,14 +32,16 @@ static void print_recording(struct text_diff *text, enum diff_side side)
 	terminal_newline(&text->terminal);
 }
 
-static struct short_text figure_of_margin(const struct comparison *comparison, double variance)
+static void print_uncertainty(struct terminal *terminal, const struct comparison *comparison)
 {
-	struct short_text margin = { "" };
-	int64_t size = (int64_t)fmin(margin_of(variance), 0x1p62);
-	if (size)
-		snprintf(margin.text, sizeof(margin.text), "±%.28s",
-			 diff_figure(comparison->unit, size).text);
-	return margin;
+	const struct diff_amount *total = &comparison->total;
+	bool is_noise = diff_within_noise(total);
+	int64_t margin =
+		(int64_t)fmin(is_noise ? diff_noise(total) : margin_of(total->variance), 0x1p62);
+	if (margin)
+		terminal_print(terminal, STYLE_DIM, "%s ±%s",
+			       is_noise ? ", within sampling noise of" : "",
+			       diff_figure(comparison->unit, margin).text);
 }
 
 static void print_heading(struct terminal *terminal, const struct comparison *comparison)
@@ -62,10 +64,8 @@ static void print_heading(struct terminal *terminal, const struct comparison *co
 	if (change && total->values[SIDE_OLD] > 0)
 		terminal_print(terminal, style, " (%+.1f%%)",
 			       100 * (double)change / (double)total->values[SIDE_OLD]);
-	if (change && total->variance)
-		terminal_print(terminal, STYLE_DIM, " %s%s",
-			       figure_of_margin(comparison, total->variance).text,
-			       diff_within_noise(total) ? ", within sampling noise" : "");
+	if (change)
+		print_uncertainty(terminal, comparison);
 	terminal_newline(terminal);
 }
 

@@ -1,11 +1,17 @@
 #include "report/html_page.h"
 
 #include "base/intern.h"
+#include "report/names.h"
 #include "report/tables.h"
 
 #include <string.h>
 
 #define DATA_MARK "@DATA@"
+
+enum {
+	BRIEF_NAME_COLUMNS = 56,
+	GIST_COLUMNS = 40,
+};
 
 extern const unsigned char html_template[]; // Made by cmake/html.cmake.
 
@@ -45,6 +51,29 @@ void html_page_end(struct json_writer *json)
 	fputs(strstr((const char *)html_template, DATA_MARK) + strlen(DATA_MARK), json->out);
 }
 
+// A shorter form that equals the name is written as null.
+static void write_names(struct json_writer *json, const char *const *names, size_t count)
+{
+	json_begin_array(json, "name");
+	for (size_t i = 0; i < count; i++)
+		json_string(json, NULL, names[i]);
+	json_end_array(json);
+
+	char **briefs = names_shorten(names, count, BRIEF_NAME_COLUMNS);
+	json_begin_array(json, "brief");
+	for (size_t i = 0; i < count; i++)
+		json_string(json, NULL, strcmp(briefs[i], names[i]) != 0 ? briefs[i] : NULL);
+	json_end_array(json);
+	names_free(briefs, count);
+
+	json_begin_array(json, "gist");
+	for (size_t i = 0; i < count; i++) {
+		CLEANUP(drop_free) char *gist = name_gist(names[i], GIST_COLUMNS);
+		json_string(json, NULL, strcmp(gist, names[i]) != 0 ? gist : NULL);
+	}
+	json_end_array(json);
+}
+
 static void write_functions(struct json_writer *json, const struct profile *profile,
 			    const struct subset *functions)
 {
@@ -53,11 +82,11 @@ static void write_functions(struct json_writer *json, const struct profile *prof
 		[ROLE_LIBRARY] = "library",   [ROLE_KERNEL] = "kernel",
 		[ROLE_PROFILER] = "profiler", [ROLE_MARKER] = "marker",
 	};
-	json_begin_object(json, "functions");
-	json_begin_array(json, "name");
+	CLEANUP(drop_vec) VEC(const char *) names = { 0 };
 	VEC_EACH(index, &functions->indexes)
-		json_string(json, NULL, profile->functions.items[*index].name);
-	json_end_array(json);
+		VEC_PUSH(&names, profile->functions.items[*index].name);
+	json_begin_object(json, "functions");
+	write_names(json, names.items, names.count);
 	json_begin_array(json, "role");
 	VEC_EACH(index, &functions->indexes)
 		json_string(json, NULL, roles[profile->functions.items[*index].role]);

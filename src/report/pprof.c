@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/intern.h"
+#include "report/tables.h"
 #include "trace/wire.h"
 
 #include "pprof.pb-c.h"
@@ -92,7 +93,9 @@ static uint64_t function_id(struct pprof *pprof, const struct profile_frame *fra
 	message.id = intern(&pprof->functions, key, sizeof(key), &added) + 1;
 	if (added) {
 		message.name = string_id(pprof, function->name);
-		message.system_name = string_id(pprof, function->symbol);
+		// Given the same text twice, pprof strips what looks like parameters from it.
+		if (strcmp(function->symbol, function->name) != 0)
+			message.system_name = string_id(pprof, function->symbol);
 		message.filename = key[1];
 		wire_message(&pprof->encoded, FIELD_FUNCTION, &message.base);
 	}
@@ -137,9 +140,8 @@ static uint64_t take_location(struct pprof *pprof, uint32_t *stack)
 	}
 	if (frames.count) {
 		bool added;
-		*id = intern(&pprof->locations, frames.items, frames.count * sizeof(uint32_t),
-			     &added) +
-		      1;
+		size_t size = frames.count * sizeof(*frames.items);
+		*id = intern(&pprof->locations, frames.items, size, &added) + 1;
 		if (added)
 			add_location(pprof, *id, frames.items, frames.count);
 	}
@@ -232,11 +234,13 @@ static struct error *fill_column(struct pprof *pprof, const struct query *query,
 	if (err)
 		return err;
 	VEC_EACH(item, &selection.stacks) {
+		// Otherwise malloc or operator new would have all of pprof's "flat" column.
+		uint32_t stack = selection_self_stack(&selection, item->stack);
 		struct map_entry *number =
-			map_insert(&pprof->row_numbers, (uint64_t)item->thread << 32 | item->stack);
+			map_insert(&pprof->row_numbers, (uint64_t)item->thread << 32 | stack);
 		if (!number->value) {
 			VEC_PUSH(&pprof->rows,
-				 (struct row){ .thread = item->thread, .stack = item->stack });
+				 (struct row){ .thread = item->thread, .stack = stack });
 			number->value = pprof->rows.count;
 		}
 		const int64_t quantities[] = { item->value, item->blocks, (int64_t)item->events };

@@ -1,8 +1,8 @@
 // Answers questions about the difference between two recordings.
 import { stackCount } from "./data.js";
-import { formatBytes, formatCount, formatShare, formatTime, signed } from "./figures.js";
+import { formatBytes, formatCount, formatShare, formatTime, isNoise, signed } from "./figures.js";
 import { state } from "./state.js";
-import { finishWeights, noAmounts, shownStack } from "./weights.js";
+import { finishWeights, noAmounts, shownStack, toneOf } from "./weights.js";
 
 /** @typedef {import("./types").Comparison} Comparison */
 
@@ -16,10 +16,13 @@ function comparisonCard(comparison) {
   const format = unitFormat(comparison);
   const [old, now] = [comparison.rows.old, comparison.rows.new].map(
     (column) => column.reduce((sum, value) => sum + value, 0));
-  const change = now - old;
-  const share = old > 0 ? ` (${signed(change, formatShare(change, old))})` : "";
-  return { metric: comparison.metric, title: comparison.title, change,
-    figure: signed(change, format(change)), detail: `${format(old)} → ${format(now)}${share}` };
+  const value = now - old;
+  const variance = comparison.rows.error.reduce((sum, error) => sum + error ** 2, 0);
+  const verdict = value && isNoise({ value, variance }) ? ", within noise"
+    : value && old > 0 ? ` (${signed(value, formatShare(value, old))})` : "";
+  const { metric, title, notes } = comparison;
+  return { metric, title, notes, tone: toneOf({ value, variance }),
+    figure: signed(value, format(value)), detail: `${format(old)} → ${format(now)}${verdict}` };
 }
 
 /** @param {number} old @param {number} change */
@@ -43,6 +46,7 @@ export function comparisonSource(comparisons) {
     metrics: comparisons.map(({ metric }) => metric),
     cards: () => comparisons.map(comparisonCard),
     remarks: () => current().notes,
+    whyEmpty: () => state.width === "change" ? "Nothing changed." : "Nothing in this view.",
 
     weights() {
       const { metric, rows } = current();

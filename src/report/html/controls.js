@@ -1,6 +1,7 @@
 // The switches around the graphs, the metric cards and the remarks under them.
 import { data } from "./data.js";
-import { button, byId, element, inputById, refill, setControl, toneOf } from "./dom.js";
+import { button, byId, element, inputById, refill, setControl } from "./dom.js";
+import { counted } from "./figures.js";
 import { Scope } from "./recording.js";
 import { changeState, state } from "./state.js";
 
@@ -14,9 +15,14 @@ function isDark() {
 
 /** @param {import("./types").Card[]} cards */
 export function showCards(cards) {
-  refill(byId("metrics"), cards.map(({ metric, title, figure, change, detail }) => {
+  refill(byId("metrics"), cards.map(({ metric, title, figure, tone, detail, notes }) => {
     const card = button("", () => changeState({ metric }), element("span", "muted", title),
-      element("span", `figure ${toneOf(change ?? 0)}`, figure), element("span", "muted", detail));
+      element("span", `figure ${tone ?? ""}`, figure), element("span", "muted", detail));
+    const warnings = notes.filter(({ level }) => level === "warning");
+    if (warnings.length) {
+      card.prepend(element("span", "flag", counted(warnings.length, "warning")));
+      card.title = warnings.map(({ text }) => text).join("\n");
+    }
     card.dataset.key = metric;
     card.setAttribute("aria-pressed", String(metric === state.metric));
     return card;
@@ -25,8 +31,11 @@ export function showCards(cards) {
 
 /** @param {import("./types").Remark[]} remarks */
 export function showRemarks(remarks) {
-  refill(byId("remarks"), remarks.map(({ text, hint, level }) =>
-    element("p", level, text, hint ? element("span", "code", hint) : "")));
+  refill(byId("remarks"), remarks.map(({ text, hint, level }) => {
+    const advice = hint ? element("span", "code", hint) : "";
+    return hint && level === "info" ? element("details", level, element("summary", "", text), advice)
+      : element("p", level, text, advice);
+  }));
 }
 
 /** @param {import("./types").Recording} recording */

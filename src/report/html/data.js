@@ -50,6 +50,24 @@ export function nameOf(fn) {
   return fn < 0 ? "all" : data.functions.name[fn];
 }
 
+/** Short enough for a table, and unlike any other. @param {number} fn */
+export function briefNameOf(fn) {
+  return data.functions.brief[fn] ?? nameOf(fn);
+}
+
+/**
+ * The fullest form of the name that fits. Outer scopes go first, and at last its end.
+ * @param {number} fn @param {number} room In characters.
+ */
+export function fittedNameOf(fn, room) {
+  const gist = data.functions.gist[fn] ?? nameOf(fn);
+  let label = [nameOf(fn), briefNameOf(fn), gist].find(({ length }) => length <= room) ??
+    gist.replace(/(?<=\w)(?<!operator)<[^<>]*>|\[abi:\w+\]/g, "");
+  while (label.length > room && label.includes("::"))
+    label = label.slice(label.indexOf("::") + 2);
+  return label.length > room ? `${label.slice(0, room - 1)}…` : label;
+}
+
 /** @param {string} path */
 export function baseName(path) {
   return path.slice(path.lastIndexOf("/") + 1);

@@ -111,8 +111,8 @@ function describeFunction(weights, { fn, self, total }) {
 
   /** @type {<Key>(title: string, tally: Tally<Key>, cell: (key: Key) => HTMLElement) => Node[]} */
   const section = (title, tally, cell) => detailSection(title,
-    tally.ranked().slice(0, MAX_DETAIL_ROWS).map(([key, { value, size }]) =>
-      [cell(key), valueCell(weights, value), shareCell(size, total.size)]),
+    tally.ranked().slice(0, MAX_DETAIL_ROWS).map(([key, amount]) =>
+      [cell(key), valueCell(weights, amount), shareCell(amount.size, total.size)]),
     tally.sums.size - MAX_DETAIL_ROWS);
   const sizes = data.recording && !weights.isCpu ? findSizes(data.recording, call) : null;
   return [

@@ -55,11 +55,6 @@ export function setControl(id, shown, value, options) {
   control.value = value;
 }
 
-/** The class that colours a change. @param {number} change */
-export function toneOf(change) {
-  return change > 0 ? "grew" : change < 0 ? "shrank" : "";
-}
-
 /** @param {string} text @param {string} className @param {string} [color] */
 export function swatch(text, className, color) {
   const made = element("span", `swatch ${className}`, text);

@@ -45,8 +45,16 @@ export function signed(change, figure) {
 }
 
 /** Half the width of the 95% confidence interval. @param {number} variance */
-export function marginOf(variance) {
+function marginOf(variance) {
   return 1.96 * Math.sqrt(Math.max(variance, 0));
+}
+
+/**
+ * Whether sampling can explain a change, by the rule of `cairn diff`: three standard deviations.
+ * @param {{value: number, variance: number}} change
+ */
+export function isNoise({ value, variance }) {
+  return value ** 2 <= 9 * Math.max(variance, 0);
 }
 
 /**

@@ -1,6 +1,6 @@
 // Draws the flame graph, and lets pointer and keyboard move through it. The canvas is only as tall
 // as the part in view, so stacks may be of any depth.
-import { baseName, data, nameOf } from "./data.js";
+import { baseName, briefNameOf, data, fittedNameOf, nameOf } from "./data.js";
 import { byId, element, hideTooltip, showTooltip, swatch } from "./dom.js";
 import { colorKey, nodeColor } from "./palette.js";
 import { changeState, state } from "./state.js";
@@ -13,23 +13,7 @@ import { describeAmount, formatValue } from "./weights.js";
 const ROW_HEIGHT = 20;
 const MIN_BOX_WIDTH = 0.7;
 const TOOLTIP_PLACES = 4;
-
-/**
- * Shortens a name by its parameters, its template arguments, its namespaces, and at last its end.
- * @param {string} name @param {number} room In characters.
- */
-function fitLabel(name, room) {
-  let label = name;
-  if (label.length > room)
-    label = label.replace(/(?<=[\w>\]])(?<!operator)\((?!.*\)::).*$/, "");
-  for (let before = ""; label.length > room && label !== before;) {
-    before = label;
-    label = label.replace(/(?<=\w)(?<!operator)<[^<>]*>/g, "");
-  }
-  while (label.length > room && label.includes("::"))
-    label = label.slice(label.indexOf("::") + 2);
-  return label.length > room ? `${label.slice(0, room - 1)}…` : label;
-}
+const NAME_ROOM = 32; // Characters of a name that its figure may not push out.
 
 /**
  * The zoomed node and its ancestors fill the width.
@@ -89,7 +73,6 @@ export class FlameGraph {
       ...colorKey(weights).map(([text, color]) => swatch(text, "", color)));
     this.scroller.hidden = !root.amount.size;
     byId("nothing").hidden = !this.scroller.hidden;
-    byId("nothing").textContent = weights.isChange ? "Nothing changed." : "Nothing in this view.";
     this.arrange();
   }
 
@@ -147,9 +130,9 @@ export class FlameGraph {
 
   /** With the figure, where there is room for it. @param {TreeNode} node @param {number} room */
   labelOf(node, room) {
-    const name = fitLabel(nameOf(node.fn), room);
-    const figure = this.shown && `  ${formatValue(this.shown.weights, node.amount.value)}`;
-    return figure && name.length + figure.length <= room ? name + figure : name;
+    const figure = this.shown ? `  ${formatValue(this.shown.weights, node.amount.value)}` : "";
+    const name = fittedNameOf(node.fn, Math.min(room, Math.max(room - figure.length, NAME_ROOM)));
+    return name.length + figure.length <= room ? name + figure : name;
   }
 
   /** @param {MouseEvent} event */
@@ -196,7 +179,7 @@ export class FlameGraph {
       this.draw();
     }
     byId("status").textContent = box && weights
-      ? `${nameOf(box.node.fn)} · ${describeAmount(weights, box.node.amount)}`
+      ? `${briefNameOf(box.node.fn)} · ${describeAmount(weights, box.node.amount)}`
       : "Click a frame to zoom in and to see its callers and callees below.";
     if (box && weights && where)
       showTooltip(where.clientX, where.clientY, this.describe(box.node, weights));
@@ -224,7 +207,7 @@ export class FlameGraph {
   /** @param {KeyboardEvent} event */
   onKey(event) {
     const box = this.current ?? this.boxOf(this.shown?.zoomed);
-    if (!box || event.altKey)
+    if (!box || event.altKey || event.ctrlKey || event.metaKey)
       return;
     const row = this.rows[box.row];
     /** @type {Record<string, () => void>} */

@@ -9,6 +9,7 @@ import { changeState } from "./state.js";
 
 const CHART_COLUMNS = 600;
 const MIN_CPU_BAR_NS = 20e6;
+const MIN_KEY_SHARE = 0.005;
 
 /**
  * Adds up the levels of several processes, and keeps each column's highest and last point.
@@ -92,6 +93,15 @@ function peakMarker({ heaps, recording }) {
   return marker;
 }
 
+/** @param {Scope} scope */
+function snapshotMarks({ snapshotMoments, recording: { moments } }) {
+  return element("div", "marks", ...snapshotMoments.map((moment) => {
+    const mark = element("i", "");
+    mark.style.left = `${100 * moments[moment] / (moments.at(-1) ?? 1)}%`;
+    return mark;
+  }));
+}
+
 /** @param {Scope} scope @returns {Lane | null} */
 function heapLane(scope) {
   if (!scope.heaps.length)
@@ -99,7 +109,7 @@ function heapLane(scope) {
   const points = addUpSeries(scope, scope.heaps);
   const caption = `${scope.heapName?.name}${scope.thread < 0 ? "" : ", all threads"}`;
   const node = laneNode("heap tall", "Heap", caption, drawAreas(points, scope));
-  node.append(peakMarker(scope));
+  node.append(snapshotMarks(scope), peakMarker(scope));
   const describe = (/** @type {number} */ time) =>
     [element("p", "", `Heap ${formatBytes(pointAt(points, time).total)}`)];
   return { node, describe, legend: [] };
@@ -113,20 +123,28 @@ function residentLane(scope) {
     return null;
   const points = addUpSeries(scope, series);
   const most = highest(points);
-  const node = laneNode("resident tall", "Resident memory", `up to ${formatBytes(most)}`,
+  const whose = series.length > 1 ? ` in ${series.length} processes together` : "";
+  const node = laneNode("resident tall", "Resident memory", `up to ${formatBytes(most)}${whose}`,
     drawAreas(points, scope));
-  const keyOf = (/** @type {Point | undefined} */ point) => point?.parts.flatMap((bytes, part) =>
-    bytes > 0 ? swatch(`${resident.parts[part]} ${formatBytes(bytes)}`, `part-${part}`) : []) ?? [];
+  const isDrawn = resident.parts.map(
+    (_, part) => points.some(({ parts }) => parts[part] > most * MIN_KEY_SHARE));
+  const keyOf = (/** @type {{parts: number[]}} */ { parts }) => parts.flatMap((bytes, part) =>
+    isDrawn[part] ? swatch(`${resident.parts[part]} ${formatBytes(bytes)}`, `part-${part}`) : []);
   const describe = (/** @type {number} */ time) => [
     element("p", "", `Resident ${formatBytes(pointAt(points, time).total)}`),
     ...keyOf(pointAt(points, time)).map((part) => element("p", "muted", part)),
   ];
-  const shown = scope.isWholeRun ? points.find(({ total }) => total === most)
-    : pointAt(points, scope.recording.moments[scope.to]);
-  const when = scope.isWholeRun ? "At its largest:" : `At ${formatTime(shown?.time ?? 0)}:`;
-  const verdict = series.length === 1 && series[0].verdict;
-  const legend = [element("span", "muted", when), ...keyOf(shown)];
-  return { node, describe, legend: verdict ? [...legend, element("p", "", verdict)] : legend };
+  if (!scope.isWholeRun) {
+    const time = scope.recording.moments[scope.to];
+    const when = element("span", "muted", `At ${formatTime(time)}:`);
+    return { node, describe, legend: [when, ...keyOf(pointAt(points, time))] };
+  }
+  // The first process is the one that the text report explains.
+  const { account, process } = series[0];
+  const who = series.length > 1 ? `${scope.recording.processes[process].name} at` : "At";
+  const legend = [element("span", "muted", `${who} ${formatTime(account.time)}:`),
+    ...keyOf(account), ...account.verdict ? [element("p", "", account.verdict)] : []];
+  return { node, describe, legend };
 }
 
 /** @param {Scope} scope @returns {Lane | null} */

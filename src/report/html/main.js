@@ -44,6 +44,7 @@ function startPage() {
   const weightsFor = remembered(() => {
     const weights = source.weights();
     showRemarks(source.remarks(weights));
+    byId("nothing").textContent = weights.total.size ? "" : source.whyEmpty();
     return weights;
   });
   const treeFor = remembered(growTree);

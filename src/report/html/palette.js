@@ -1,6 +1,6 @@
 // The flame graph's colours.
 import { baseName, data, nameOf } from "./data.js";
-import { marginOf } from "./figures.js";
+import { isNoise } from "./figures.js";
 
 /** @typedef {[hue: number, saturation: number, strength: number]} Shade */
 /** @typedef {import("./types").Weights} Weights */
@@ -20,7 +20,7 @@ const shades = {
 /** @param {Shade} shade */
 function colorOf([hue, saturation, strength]) {
   return document.documentElement.classList.contains("dark")
-    ? `hsl(${hue} ${saturation * 0.7}% ${20 + 24 * strength}%)`
+    ? `hsl(${hue} ${saturation * 0.75}% ${22 + 26 * strength}%)`
     : `hsl(${hue} ${saturation}% ${93 - 33 * strength}%)`;
 }
 
@@ -37,7 +37,7 @@ function scatter(text) {
  * @param {import("./types").Amount} amount @returns {Shade}
  */
 function changeShade({ value, old, variance }) {
-  if (Math.abs(value) <= marginOf(variance))
+  if (isNoise({ value, variance }))
     return shades.plain;
   const [hue, saturation, strength] = value > 0 ? shades.grew : shades.shrank;
   const part = Math.min(1, Math.abs(value) / Math.max(Math.abs(old), Math.abs(old + value)));
@@ -54,7 +54,7 @@ function codeShade(node, weights) {
     : role !== "program" || /\.so(\.|$)/.test(library) ? shades.library
       : weights.isCpu ? shades.cpu : shades.heap;
   const offset = scatter(nameOf(node.fn));
-  return [hue + 26 * offset, saturation, strength + 0.3 * scatter(String(offset))];
+  return [hue + 18 * offset, saturation, strength + 0.3 * scatter(String(offset))];
 }
 
 /**

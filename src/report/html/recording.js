@@ -56,6 +56,12 @@ export class Scope {
     return [...highest.values()];
   }
 
+  /** The moments at which a snapshot shows something new, in order. */
+  get snapshotMoments() {
+    const { site, moment } = this.recording.changes;
+    return [...new Set(moment.filter((_, row) => this.hasSite(site[row])))].sort((a, b) => a - b);
+  }
+
   /** @param {number} site */
   hasSite(site) {
     const { heap, thread } = this.recording.sites;
@@ -128,14 +134,21 @@ function heapCard(scope, metric) {
   let title = heapMetrics[/** @type {keyof heapMetrics} */ (metric)];
   if (metric === "peak" && scope.peakHeaps.length > 1)
     title = `Sum of ${scope.peakHeaps.length} peaks`;
-  if (metric === "live")
-    title += ` at ${scope.isWholeRun ? "the end" : formatTime(scope.recording.moments[scope.to])}`;
+  if (metric === "peak" && !scope.isWholeRun)
+    title += ", whole run";
+  if (metric === "live" && scope.isWholeRun) {
+    title += " at the end";
+  } else if (metric === "live") {
+    const moment = scope.snapshotMoments.findLast((taken) => taken <= scope.to) ?? 0;
+    title += ` at ${formatTime(scope.recording.moments[moment])}`;
+  }
   const figure = formatBytes(bytes.value);
   return {
     metric,
     title,
     figure: metric === "growth" ? signed(bytes.value, figure) : figure,
     detail: `${counted(blocks.value, "block")}${formatError(bytes.value, bytes.variance)}`,
+    notes: scope.heapName?.notes ?? [],
   };
 }
 
@@ -151,7 +164,7 @@ function cpuFormat(scope) {
 function cpuCard(scope, cpu) {
   const { value } = sumOf((visit) => scope.visitCpu("samples", visit));
   return { metric: "cpu", title: cpu.isTime ? "CPU time" : cpu.event,
-    figure: cpuFormat(scope)(value), detail: counted(value, "sample") };
+    figure: cpuFormat(scope)(value), detail: counted(value, "sample"), notes: cpu.notes };
 }
 
 /** @param {Recording} recording */
@@ -212,6 +225,14 @@ export function recordingSource(recording) {
       const about = weights.isCpu ? recording.cpu : scope.heapName;
       const quality = weights.total.size ? [qualityRemark(scope, weights)] : [];
       return [...quality, ...about?.notes ?? []];
+    },
+
+    whyEmpty() {
+      const scope = new Scope(recording);
+      const fallsBetween = state.metric !== "cpu" && !scope.isWholeRun &&
+        !scope.snapshotMoments.some((moment) => scope.spans(moment));
+      return fallsBetween ? "No heap snapshot shows anything here. Take in one of the marks " +
+        "under the heap's curve, or record with a shorter --dump-every." : "Nothing in this view.";
     },
   };
 }

@@ -1,9 +1,9 @@
 // The sortable table of functions.
-import { data, functionOf, isOutermostCall, nameOf, stackCount } from "./data.js";
-import { button, byId, element, refill, toneOf } from "./dom.js";
-import { counted, formatShare } from "./figures.js";
+import { briefNameOf, data, functionOf, isOutermostCall, nameOf, stackCount } from "./data.js";
+import { button, byId, element, refill } from "./dom.js";
+import { formatCount, formatShare } from "./figures.js";
 import { changeState, indexIn, state } from "./state.js";
-import { addAmount, formatValue, inclusive, noAmount } from "./weights.js";
+import { addAmount, formatValue, inclusive, noAmount, toneOf } from "./weights.js";
 
 /** @typedef {import("./types").Amount} Amount */
 /** @typedef {import("./types").Weights} Weights */
@@ -37,15 +37,15 @@ export function shareCell(part, whole) {
   return cell;
 }
 
-/** @param {Weights} weights @param {number} value */
-export function valueCell(weights, value) {
-  return element("td", `number ${weights.isChange ? toneOf(value) : ""}`,
-    formatValue(weights, value));
+/** @param {Weights} weights @param {Amount} amount */
+export function valueCell(weights, amount) {
+  const tone = !amount.value ? "muted" : weights.isChange ? toneOf(amount) : "";
+  return element("td", `number ${tone}`, formatValue(weights, amount.value));
 }
 
 /** @param {number} fn */
 export function functionCell(fn) {
-  const link = button("code clip", () => changeState({ chosen: String(fn) }), nameOf(fn));
+  const link = button("code clip", () => changeState({ chosen: String(fn) }), briefNameOf(fn));
   link.title = nameOf(fn);
   link.dataset.key = String(fn);
   return element("td", "", link);
@@ -53,7 +53,7 @@ export function functionCell(fn) {
 
 /** @type {Record<string, (a: FunctionRow, b: FunctionRow) => number>} */
 const orders = {
-  name: (a, b) => nameOf(a.fn) < nameOf(b.fn) ? -1 : 1,
+  name: (a, b) => briefNameOf(a.fn) < briefNameOf(b.fn) ? -1 : 1,
   self: (a, b) => Math.abs(a.self.value) - Math.abs(b.self.value) || orders.total(a, b),
   total: (a, b) => Math.abs(a.total.value) - Math.abs(b.total.value) || orders.name(b, a),
   old: (a, b) => a.total.old - b.total.old,
@@ -84,13 +84,16 @@ function headerRow({ isChange }) {
 /** @param {Weights} weights @param {FunctionRow} row @param {boolean} isChosen */
 function bodyRow(weights, { fn, self, total }, isChosen) {
   const figures = weights.isChange
-    ? [valueCell(weights, self.value), valueCell(weights, total.value),
+    ? [valueCell(weights, self), valueCell(weights, total),
       ...[total.old, total.old + total.value].map(
         (value) => element("td", "number muted", weights.format(value)))]
     : [self, total].flatMap(
-      ({ value, size }) => [valueCell(weights, value), shareCell(size, weights.total.size)]);
+      (amount) => [valueCell(weights, amount), shareCell(amount.size, weights.total.size)]);
   const row = element("tr", "", functionCell(fn), ...figures);
-  row.addEventListener("click", () => changeState({ chosen: String(fn) }));
+  row.addEventListener("click", ({ target }) => {
+    if (!(target instanceof HTMLButtonElement))
+      changeState({ chosen: String(fn) });
+  });
   if (isChosen)
     row.setAttribute("aria-current", "true");
   return row;
@@ -116,6 +119,7 @@ export function showFunctions(weights, allRows, matches) {
   };
   refill(head, [headerRow(weights)]);
   fill(Math.max(ROWS_AT_A_TIME, body.children.length));
-  byId("function-count").textContent = counted(rows.length, matches ? "matching name" : "name");
+  byId("function-count").textContent =
+    `${formatCount(rows.length)} ${matches ? "matching" : "in this view"}`;
   return chosen;
 }

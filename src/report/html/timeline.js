@@ -6,16 +6,18 @@ import { Scope } from "./recording.js";
 import { changeState, secondsText, state } from "./state.js";
 
 const MIN_DRAG_PIXELS = 4;
+const LABEL_PIXELS = 90;
 const KEY_STEPS = 32;
 
 /** Labels at round times. @param {number} duration */
 function axisLabels(duration) {
   const steps = [1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9].flatMap((ns) => [ns, 2 * ns, 5 * ns])
     .concat([10, 20, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 86400].map((s) => s * 1e9));
-  const step = steps.find((ns) => duration / ns <= 10) ?? duration / 10;
+  const most = Math.min(10, innerWidth / LABEL_PIXELS);
+  const step = steps.find((ns) => duration / ns <= most) ?? duration / most;
   const labels = [];
   for (let time = 0; time < duration * 0.95; time += step) {
-    const label = element("span", "", formatTime(time).replace(/\.0+ /, " "));
+    const label = element("span", "", formatTime(time).replace(/\.0+ |(?<=\.\d)0 /, " "));
     label.style.left = `${100 * time / duration}%`;
     labels.push(label);
   }
@@ -34,7 +36,9 @@ export class Timeline {
     this.recording = recording;
     this.scope = new Scope(recording);
     this.duration = recording.moments.at(-1) ?? 1;
-    byId("axis").append(...axisLabels(this.duration));
+    const showAxis = () => byId("axis").replaceChildren(...axisLabels(this.duration));
+    showAxis();
+    addEventListener("resize", showAxis);
     this.area.addEventListener("pointerdown", (event) => this.onDown(event));
     this.area.addEventListener("pointermove", (event) => this.onMove(event));
     this.area.addEventListener("pointerup", (event) => this.onUp(event));

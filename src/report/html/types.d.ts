@@ -4,7 +4,8 @@
 export interface Data {
   title: string;
   facts: string[];
-  functions: { name: string[]; role: Role[] };
+  // Brief names differ from each other, and gists need not. Null stands for the name itself.
+  functions: { name: string[]; brief: (string | null)[]; gist: (string | null)[]; role: Role[] };
   paths: string[];
   // `file` and `library` index `paths`.
   frames: Record<"function" | "file" | "library" | "line" | "inlined", number[]>;
@@ -43,7 +44,14 @@ export interface Recording {
     "site" | "moment" | "allocatedBytes" | "allocatedBlocks" | "freedBytes" | "freedBlocks" |
     "temporaryBytes" | "temporaryBlocks", number[]>;
   cpu?: Cpu;
-  resident?: { parts: string[]; series: (Series & { verdict: string | null })[] };
+  resident?: { parts: string[]; series: (Series & { account: Account })[] };
+}
+
+// The reading of a process's resident memory that the text report explains.
+export interface Account {
+  time: number;
+  parts: number[];
+  verdict: string | null;
 }
 
 // A level over time, as one or more parts.
@@ -96,8 +104,9 @@ export interface Card {
   metric: string;
   title: string;
   figure: string;
-  change?: number;
+  tone?: string;
   detail: string;
+  notes: Remark[];
 }
 
 // What differs between the page of a recording and that of a diff.
@@ -106,4 +115,5 @@ export interface Source {
   cards(): Card[];
   weights(): Weights;
   remarks(weights: Weights): Remark[];
+  whyEmpty(): string;
 }

@@ -1,6 +1,6 @@
 // The figures of every stack for one view, and their sums.
 import { data, parentOf, stackCount } from "./data.js";
-import { formatError, formatShare, marginOf, signed } from "./figures.js";
+import { formatError, formatShare, isNoise, signed } from "./figures.js";
 import { state } from "./state.js";
 
 /** @typedef {import("./types").Amount} Amount */
@@ -74,6 +74,11 @@ export function formatValue(weights, value) {
   return weights.isChange ? signed(value, weights.format(value)) : weights.format(value);
 }
 
+/** The class that colours a change. @param {{value: number, variance: number}} change */
+export function toneOf(change) {
+  return isNoise(change) ? "" : change.value > 0 ? "grew" : "shrank";
+}
+
 /**
  * One line on an amount, with its share and its error.
  * @param {Weights} weights @param {Amount} amount
@@ -82,7 +87,7 @@ export function describeAmount(weights, { size, value, old, variance }) {
   const figure = formatValue(weights, value);
   if (!weights.isChange)
     return `${figure}${formatError(value, variance)} · ${formatShare(size, weights.total.size)}`;
-  const noise = value && Math.abs(value) < marginOf(variance) ? " · within sampling noise" : "";
+  const noise = value && isNoise({ value, variance }) ? " · within sampling noise" : "";
   const shares = weights.isCpu ? ` (${formatShare(old, weights.total.old)} → ` +
     `${formatShare(old + value, weights.total.old + weights.total.value)})` : "";
   return `${figure} · ${weights.format(old)} → ${weights.format(old + value)}${shares}${noise}`;
