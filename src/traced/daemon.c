@@ -195,6 +195,9 @@ struct error *daemon_run(const struct daemon_options *options)
 	} else {
 		activated_socket = activation_take_socket();
 		launch_prepare_engine();
+		// malloc_trim() shrinks only the main arena, and the others would keep megabytes
+		// each.
+		mallopt(M_ARENA_MAX, 1);
 	}
 	err = err ?: loop_create(&host->loop);
 	if (err) {

@@ -5,9 +5,14 @@ from support.traced import Machine
 
 
 @pytest.fixture
-def machine(cairn, spawn, program):
+def served(program):
+    return program("served.c", "-D_GNU_SOURCE")
+
+
+@pytest.fixture
+def machine(cairn, spawn, served):
     """With nothing running yet."""
-    return Machine(cairn, spawn, program("served.c", "-D_GNU_SOURCE"))
+    return Machine(cairn, spawn, served)
 
 
 @pytest.fixture
