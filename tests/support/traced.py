@@ -203,7 +203,13 @@ class Machine:
     def record(self, config, trace=TRACE, buffer=BUFFER):
         """Returns once the central daemon has started the config's heap and CPU sources."""
         sources = sum(config.count(f' name: "{name}"') for name in (HEAP, CPU))
-        expected = self.daemon.log.count(": started ") + sources
+        earlier = len(self.daemon.log)
         recording = self.launch_recording(config, trace, buffer)
-        self.daemon.await_log(": started ", expected)
+
+        def has_started():
+            log = self.daemon.log[earlier:]
+            assert "cannot start" not in log and "rejected a config" not in log, log
+            assert recording.process.poll() is None, recording.process.stderr.read()
+            return log.count(": started ") >= sources
+        wait_until(has_started, "the sources to start")
         return recording
