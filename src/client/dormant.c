@@ -149,6 +149,18 @@ bool dormant_each_wanting(bool (*try_engine)(const struct wire_contact *, enum h
 	return false;
 }
 
+const uint64_t *dormant_find_token(uint64_t token)
+{
+	for (size_t i = 0; token && i < watched_count; i++) {
+		for (size_t number = 0; number < WANTED_SLOTS; number++) {
+			const uint64_t *posted = &watched[i].page->slots[number].contact.token;
+			if (*posted == token)
+				return posted;
+		}
+	}
+	return NULL;
+}
+
 // A thread that allocates seldom looks every time, and so is caught at its next block. The gap
 // grows while it is busy, until looking costs next to nothing.
 int64_t dormant_poll_bytes(void)

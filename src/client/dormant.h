@@ -20,5 +20,8 @@ void dormant_look_again(void);
 bool dormant_each_wanting(bool (*try_engine)(const struct wire_contact *, enum hello_reason),
 			  enum hello_reason reason);
 
+// Where a page shows an engine's token, or NULL.
+const uint64_t *dormant_find_token(uint64_t token);
+
 // How many bytes this thread may allocate before it looks again.
 int64_t dormant_poll_bytes(void);

@@ -89,11 +89,13 @@ static void leave_session(void)
 }
 
 static int enter_session(const struct wire_config *config, const struct wire_welcome_fds *fds,
-			 enum hello_reason reason)
+			 uint64_t token, enum hello_reason reason)
 {
 	struct session *session = session_map(config, fds);
 	if (!session)
 		return ENOMEM;
+	session->token = token;
+	session->posted_token = dormant_find_token(token) ?: &session->token;
 	contact = config->contact;
 	mapped = this_process.session = session;
 	this_process.threshold = 0; // Every thread's next allocation sees the new session.
@@ -110,7 +112,7 @@ static int enter_through(int socket, struct wire_hello hello)
 	if (failure)
 		return failure;
 	leave_session();
-	failure = enter_session(&config, &fds, hello.reason);
+	failure = enter_session(&config, &fds, hello.token, hello.reason);
 	RAW_SYSCALL(SYS_close, fds.ring);
 	RAW_SYSCALL(SYS_close, fds.rules);
 	RAW_SYSCALL(SYS_close, fds.doorbell);
@@ -234,6 +236,8 @@ struct session *client_update_session(void)
 	if (UNLIKELY(!initialised) && !environ && !constructor_ran)
 		return NULL;
 	struct session *session = this_process.session;
+	if (session && session_is_orphaned(session))
+		ring_fail(&session->ring, CLIENT_ENGINE_SILENT);
 	if (!this_process.settled || (session && !ring_is_open(&session->ring)) ||
 	    (!session && dormant_has_news() && sandbox_allows_handshake()))
 		catch_up();
@@ -270,7 +274,7 @@ int client_adopt(const struct wire_config *config, const struct wire_welcome_fds
 		return EBUSY;
 	settle();
 	leave_session();
-	return enter_session(config, fds, HELLO_ATTACHED);
+	return enter_session(config, fds, 0, HELLO_ATTACHED);
 }
 
 const struct wire_contact *lifecycle_contact(void)

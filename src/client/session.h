@@ -26,6 +26,9 @@ struct session {
 	struct ring_writer ring;
 	struct session_tables *tables;
 	const void *rules;
+	// The engine's token, and where a run directory shows it; `token` itself if none does.
+	uint64_t token;
+	const uint64_t *posted_token;
 	uint32_t generation; // Never 0, and different in each session of a process and its
 			     // ancestors.
 	uint32_t max_frames;
@@ -63,13 +66,19 @@ void session_send_time(struct session *session);
 bool session_send_with_path(struct session *session, const void *record, size_t size,
 			    const char *path);
 
+// A killed engine leaves its ring open, but the next one takes its token out of the run directory.
+static inline bool session_is_orphaned(const struct session *session)
+{
+	return *session->posted_token != session->token;
+}
+
 // The slow path of client_session().
 struct session *client_update_session(void);
 
 static inline struct session *client_session_inline(void)
 {
 	struct session *session = atomic_load_explicit(&this_process.session, memory_order_acquire);
-	if (LIKELY(session && ring_is_open(&session->ring) &&
+	if (LIKELY(session && ring_is_open(&session->ring) && !session_is_orphaned(session) &&
 		   !atomic_load_explicit(&session->ring.control->requests, memory_order_relaxed)))
 		return session;
 	return client_update_session();

@@ -233,6 +233,14 @@ static struct heap_session *holder_of(const struct heap_service *service, pid_t 
 	return profile && heap_profile_is_recording(profile) ? profile->session : NULL;
 }
 
+// Such a client goes dormant and may be back before its worker has seen why it left.
+static void settle_if_client_gave_up(struct heap_service *service, pid_t pid)
+{
+	struct heap_profile *profile = map_get_pointer(&service->profiles, (uint64_t)pid);
+	if (profile && atomic_load(&profile->ring.control->error) != CLIENT_OK)
+		process_set_add(&profile->session->targets.settled, pid, profile->start_ticks);
+}
+
 // The oldest session that wants the program gets it, and the others are told.
 static bool decide(struct application *application)
 {
@@ -242,6 +250,7 @@ static bool decide(struct application *application)
 	bool same_program = reason == HELLO_WOKEN || reason == HELLO_ATTACHED;
 	const struct heap_session *holder =
 		same_program ? holder_of(service, application->peer->pid) : NULL;
+	settle_if_client_gave_up(service, application->peer->pid);
 	bool admitted = false;
 	VEC_EACH(session, &service->sessions) {
 		if (*session == holder || !wants(*session, application))

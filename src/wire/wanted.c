@@ -76,11 +76,9 @@ int wanted_open(const char *run_dir, bool writable)
 			 sizeof(struct wanted_page));
 }
 
-static bool lock_slot(int fd, unsigned slot)
+static bool set_lock(int fd, unsigned slot, short type)
 {
-	struct flock lock = {
-		.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = slot, .l_len = 1
-	};
+	struct flock lock = { .l_type = type, .l_whence = SEEK_SET, .l_start = slot, .l_len = 1 };
 	return fcntl(fd, F_OFD_SETLK, &lock) == 0;
 }
 
@@ -92,7 +90,7 @@ int wanted_claim(struct wanted_claim *claim, const char *run_dir)
 		return -page_fd;
 	int lock_fd = open_file(run_dir, "/wanted.lock", O_RDWR, 0600, 0);
 	for (unsigned slot = 0; lock_fd >= 0 && slot < WANTED_SLOTS; slot++) {
-		if (lock_slot(lock_fd, slot)) {
+		if (set_lock(lock_fd, slot, F_WRLCK)) {
 			*claim = (struct wanted_claim){ page_fd, lock_fd, slot };
 			return 0;
 		}
@@ -112,11 +110,32 @@ static int write_at(int fd, const void *data, size_t size, size_t offset)
 	return (size_t)written == size ? 0 : ENOSPC;
 }
 
+static size_t slot_offset(unsigned slot)
+{
+	return offsetof(struct wanted_page, slots) + slot * sizeof(struct wanted_slot);
+}
+
+// A slot that holds a token and can be locked is a dead engine's. Its clients leave when it clears.
+static void clear_dead_slots(const struct wanted_claim *claim)
+{
+	for (unsigned slot = 0; slot < WANTED_SLOTS; slot++) {
+		uint64_t token = 0;
+		size_t token_at = slot_offset(slot) + offsetof(struct wanted_slot, contact.token);
+		if (slot == claim->slot ||
+		    pread(claim->page_fd, &token, sizeof(token), (off_t)token_at) <= 0 || !token ||
+		    !set_lock(claim->lock_fd, slot, F_WRLCK))
+			continue;
+		write_at(claim->page_fd, &(struct wanted_slot){ 0 }, sizeof(struct wanted_slot),
+			 slot_offset(slot));
+		set_lock(claim->lock_fd, slot, F_UNLCK);
+	}
+}
+
 // A client that reads a half-written slot looks again when the generation changes.
 int wanted_publish(const struct wanted_claim *claim, const struct wanted_slot *slot)
 {
-	int failure = write_at(claim->page_fd, slot, sizeof(*slot),
-			       offsetof(struct wanted_page, slots) + claim->slot * sizeof(*slot));
+	clear_dead_slots(claim);
+	int failure = write_at(claim->page_fd, slot, sizeof(*slot), slot_offset(claim->slot));
 	if (failure)
 		return failure;
 	// The time and the slot make a value that no engine has written before.

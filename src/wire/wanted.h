@@ -4,7 +4,7 @@
 // if it may, and compares the generation after every few kilobytes that a thread allocates. When
 // that has changed it says hello to each engine whose slot matches it. A match is only a hint: the
 // engine decides, and turns away those it does not want. The slot of a dead engine is void, since
-// nobody answers at its address.
+// nobody answers at its address, and the next engine to publish clears it.
 #pragma once
 
 #include <stdatomic.h>

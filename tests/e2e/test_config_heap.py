@@ -137,7 +137,9 @@ def run_against_a_frozen_daemon(central, fields, order):
     freeze(central.daemon.process)
     target.do(order)
     central.daemon.process.send_signal(signal.SIGCONT)
-    return recording.stop().find(*HEAP_DUMP)[-1]
+    target.do(WAKE)
+    [dump] = recording.stop().find(*HEAP_DUMP)
+    return dump
 
 
 def test_a_full_ring_ends_the_profile(central):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from support.dialogue import await_words
 from support.processes import PATIENCE_S, wait_until
 from support.traced import LIVE, METATRACE, freeze, heap, source, stacks_of
 
@@ -78,6 +79,17 @@ def test_the_daemon_is_killed(central, cairn, seed):
     calm_down(target)
     assert_it_opens(cairn, recording.stop())
     central.start_daemon()
+    assert_the_next_recording_works(central, cairn, target)
+
+
+def test_a_killed_recorder_leaves_the_heap_to_the_daemon(central, cairn):
+    """The program allocates too little to fill the dead engine's ring."""
+    target = central.start_program()
+    recorder = central.start([cairn.path, "record", "--heap", "-p", target.pid, "-o", "killed"])
+    await_words(recorder.stderr, "recording to")
+    target.do("churn 1000")
+    recorder.kill()
+    recorder.wait()
     assert_the_next_recording_works(central, cairn, target)
 
 
