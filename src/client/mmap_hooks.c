@@ -5,8 +5,12 @@
 // order even when another thread gets the same addresses at once.
 #include <stdarg.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 
+#include "arch/syscall.h"
 #include "client/foreign.h"
+#include "client/sandbox.h"
 #include "client/state.h"
 
 #define MAX_EARLY_RANGES 64
@@ -54,11 +58,10 @@ static void send_mapping(struct session *session, unsigned flags, const void *ad
 	session_send_alloc(session, &record, caller);
 }
 
-// The session, if the program's mappings are being recorded.
-static struct session *mmap_session(void)
+// If not, the engine is still told whose the ranges are, to explain resident memory.
+static bool records_mappings(struct session *session)
 {
-	struct session *session = client_session();
-	return session && session_interval(session, WIRE_HEAP_MMAP) ? session : NULL;
+	return session && session_interval(session, WIRE_HEAP_MMAP);
 }
 
 // The allocator holds its locks here, so the client must not start or wake.
@@ -86,21 +89,36 @@ static void allocator_unmapping(const void *address, size_t size)
 	}
 }
 
+// Mapping /dev/zero is the older way to ask for anonymous memory.
+static bool is_zero_device(int fd)
+{
+	struct stat status = { 0 };
+	return sandbox_allows(SYS_fstat) &&
+	       raw_syscall(SYS_fstat, (long[6]){ fd, (long)&status }) == 0 &&
+	       S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 5);
+}
+
 EXPORT void *mmap(void *hint, size_t size, int protection, int flags, int fd, off_t offset)
 {
 	__typeof__(mmap) *next = client_next(&next_mmap, "mmap");
 	void *address = next(hint, size, protection, flags, fd, offset);
-	if (address == MAP_FAILED || !(flags & (MAP_ANONYMOUS | MAP_FIXED)))
+	if (address == MAP_FAILED)
+		return address;
+	bool is_anonymous =
+		(flags & MAP_ANONYMOUS) || (client_current_session() && is_zero_device(fd));
+	if (!is_anonymous && !(flags & MAP_FIXED))
 		return address;
 	if (foreign_allocator_contains((uintptr_t)__builtin_return_address(0))) {
 		allocator_mapped(address, size);
 		return address;
 	}
-	struct session *session = mmap_session();
-	if (session && (flags & MAP_ANONYMOUS))
+	struct session *session = client_session();
+	if (!is_anonymous)
+		send_range(session, RECORD_UNMAP, 0, address, size);
+	else if (records_mappings(session))
 		send_mapping(session, 0, address, size, CALLER());
 	else
-		send_range(session, RECORD_UNMAP, 0, address, size);
+		send_range(session, RECORD_OWN_MEMORY, RECORD_BY_PROGRAM, address, size);
 	return address;
 }
 
@@ -113,10 +131,10 @@ EXPORT int munmap(void *address, size_t size)
 		allocator_unmapping(address, size);
 		return next(address, size);
 	}
-	struct session *session = align_up(size, PAGE_BYTES) ? mmap_session() : NULL;
+	struct session *session = align_up(size, PAGE_BYTES) ? client_session() : NULL;
 	send_range(session, RECORD_UNMAP, RECORD_PROVISIONAL, address, size);
 	int status = next(address, size);
-	if (status != 0 && session)
+	if (status != 0 && records_mappings(session))
 		send_undo(session, address);
 	return status;
 }
@@ -138,14 +156,16 @@ EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
 
 	// What the removal finds tells the engine whether the result is anonymous too. An old size
 	// of 0 asks for a second view of shared pages, which adds no memory.
-	struct session *session = mmap_session();
-	bool moves = session && align_up(old_size, PAGE_BYTES);
+	struct session *session = client_session();
+	bool moves = records_mappings(session) && align_up(old_size, PAGE_BYTES);
 	send_range(session, RECORD_UNMAP, RECORD_PROVISIONAL, old, old_size);
 	void *address = next(old, old_size, size, flags, target);
 	if (address != MAP_FAILED && (flags & MREMAP_FIXED))
 		send_range(session, RECORD_UNMAP, 0, address, size);
 	if (address != MAP_FAILED && moves)
 		send_mapping(session, RECORD_REMAPPED, address, size, CALLER());
+	else if (address != MAP_FAILED && !records_mappings(session))
+		send_range(session, RECORD_OWN_MEMORY, RECORD_BY_PROGRAM, address, size);
 	if (moves && (address == MAP_FAILED || (flags & MREMAP_DONTUNMAP)))
 		send_undo(session, old);
 	return address;

@@ -11,7 +11,7 @@
 #define MAX_HEAPS (WIRE_MAX_HEAPS - WIRE_HEAP_FIRST_CUSTOM)
 // Sizes are counted in these fractions of their heap's interval, so one countdown serves all heaps.
 #define SHARE_BITS 23
-#define FILTER_WORDS (1 << 16)
+#define FILTER_SLOTS (1 << 16)
 
 struct AHeapInfo {
 	char name[WIRE_NAME_BYTES];
@@ -34,9 +34,13 @@ struct AHeapProfileDisableCallbackInfo {
 static AHeapInfo heaps[MAX_HEAPS]; // A heap's id is its index plus 1.
 static atomic_uint created;
 
-// A bit for the hash of every id that was ever sampled, so that most frees need no record. Ids need
-// not be addresses, so bits are shared and cannot be cleared; once all are set, all frees are sent.
-static _Atomic uint64_t sampled_ids[FILTER_WORDS];
+// Which ids are sampled, so that most frees need no record. Ids need not be addresses, so they are
+// hashed. One that finds its slot taken sets a bit instead, which is shared and so stays set.
+// Accesses are relaxed: the program itself orders a block's free after its allocation.
+static struct filter_slot {
+	_Atomic uint64_t key; // 0 if the slot is free.
+	_Atomic uint64_t overflow;
+} sampled_ids[FILTER_SLOTS];
 
 static CLIENT_TLS struct {
 	int64_t countdown;
@@ -155,11 +159,35 @@ static struct target find_target(struct session *session, uint32_t heap_id)
 	return (struct target){ session, heap, session_interval(session, heap) };
 }
 
-static _Atomic uint64_t *filter_word(uint32_t heap_id, uint64_t id, uint64_t *bit)
+struct filter_place {
+	struct filter_slot *slot;
+	uint64_t key, bit;
+};
+
+static struct filter_place filter_place(uint32_t heap_id, uint64_t id)
 {
-	uint64_t hash = hash_u64(id + ((uint64_t)heap_id << 48));
-	*bit = UINT64_C(1) << (hash % 64);
-	return &sampled_ids[hash / 64 % FILTER_WORDS];
+	uint64_t hash = hash_u64(hash_u64(id) + heap_id);
+	return (struct filter_place){ &sampled_ids[hash / 64 % FILTER_SLOTS], hash ? hash : 1,
+				      UINT64_C(1) << (hash % 64) };
+}
+
+static void filter_add(struct filter_place place)
+{
+	uint64_t found = 0;
+	if (!atomic_compare_exchange_strong_explicit(&place.slot->key, &found, place.key,
+						     memory_order_relaxed, memory_order_relaxed) &&
+	    found != place.key)
+		atomic_fetch_or_explicit(&place.slot->overflow, place.bit, memory_order_relaxed);
+}
+
+// Returns whether the id may have been sampled.
+static bool filter_take(struct filter_place place)
+{
+	if (atomic_load_explicit(&place.slot->key, memory_order_relaxed) != place.key)
+		return atomic_load_explicit(&place.slot->overflow, memory_order_relaxed) &
+		       place.bit;
+	atomic_store_explicit(&place.slot->key, 0, memory_order_relaxed);
+	return true;
 }
 
 static bool is_picked(uint64_t size, uint64_t interval)
@@ -181,10 +209,7 @@ static bool is_picked(uint64_t size, uint64_t interval)
 static __attribute__((noinline)) void record_block(struct target target, uint32_t heap_id,
 						   uint64_t id, uint64_t size)
 {
-	uint64_t bit;
-	_Atomic uint64_t *word = filter_word(heap_id, id, &bit);
-	// Relaxed: the program itself orders a block's free after its allocation.
-	atomic_fetch_or_explicit(word, bit, memory_order_relaxed);
+	filter_add(filter_place(heap_id, id));
 	struct record_alloc record = {
 		.header.heap = target.heap,
 		.address = id,
@@ -216,14 +241,11 @@ EXPORT bool AHeapProfile_reportSample(uint32_t heap_id, uint64_t id, uint64_t si
 EXPORT void AHeapProfile_reportFree(uint32_t heap_id, uint64_t id)
 {
 	struct target target = find_target(client_current_session(), heap_id);
-	if (!target.interval)
+	if (!target.interval || !filter_take(filter_place(heap_id, id)))
 		return;
-	uint64_t bit;
-	const _Atomic uint64_t *word = filter_word(heap_id, id, &bit);
 	struct record_free record = { .header = { .type = RECORD_FREE, .heap = target.heap },
 				      .address = id };
-	if (atomic_load_explicit(word, memory_order_relaxed) & bit)
-		session_send(target.session, &record, sizeof(record));
+	session_send(target.session, &record, sizeof(record));
 }
 
 static void take_snapshot(const char *name)

@@ -54,9 +54,13 @@ void memory_records_note(struct heap_profile *profile, const union record *recor
 					      record->allocator.resident_bytes);
 		return;
 	}
-	bool by_allocator = record->header.flags & RECORD_BY_ALLOCATOR;
+	enum memory_owner owner = MEMORY_OWNER_CAIRN;
+	if (record->header.flags & RECORD_BY_ALLOCATOR)
+		owner = MEMORY_OWNER_ALLOCATOR;
+	else if (record->header.flags & RECORD_BY_PROGRAM)
+		owner = MEMORY_OWNER_PROGRAM;
 	memory_process_note_range(profile->memory, record->range.address, record->range.size,
-				  by_allocator ? MEMORY_OWNER_ALLOCATOR : MEMORY_OWNER_CAIRN);
+				  owner);
 }
 
 void memory_records_read_now(struct heap_profile *profile)

@@ -59,8 +59,8 @@ struct memory_source {
 	uint64_t wake_ns;     // When the thread means to look next.
 	bool stopping;
 	struct oom_watch oom;
-	uint64_t
-		oom_blamed; // The machine's count of kills when one was last put down to a process.
+	// The machine's count of kills when one was last put down to a process.
+	uint64_t oom_blamed;
 
 	pthread_mutex_t write_lock;
 	struct sequence *sequence; // Opened on first use.

@@ -167,6 +167,9 @@ void memory_process_read_now(struct memory_process *process)
 	struct memory_counters counters;
 	if (!process || !memory_counters_read(process->pid, &counters))
 		return;
+	pthread_mutex_lock(&process->source->lock);
+	process->resident = memory_counters_resident(&counters);
+	pthread_mutex_unlock(&process->source->lock);
 	memory_process_write_counters(process, &counters);
 	memory_process_write_split(process);
 }

@@ -1,17 +1,22 @@
 #include "report/memory.h"
 
-#include "base/buf.h"
+#include "base/clock.h"
+#include "base/text.h"
 #include "base/units.h"
 
 // Below this, a process is mostly its libraries and nobody asks why it is so large.
 #define SMALL_PROCESS (16 * MIB)
+// What runtimes leave allocated when they have freed all that they can.
+#define LEFTOVER_BYTES (256 * KIB)
+// A state that lasts this long is not a step on the way to another.
+#define LASTING_NS (500 * NS_PER_MS)
 
 // What the readings and heaps of one process say as a whole.
 struct course {
 	const struct memory_reading *chosen;
 	const struct memory_reading *halfway; // The last one before half of the chosen one's age.
-	const struct memory_reading *first;
-	const struct memory_reading *fullest; // With the most in live malloc blocks.
+	const struct memory_reading *first, *last, *previous;
+	const struct memory_reading *fullest; // With the most in use.
 	const struct memory_kill *kill;
 	uint64_t most_resident, most_named;
 	uint64_t malloc_freed, malloc_left, mmap_left; // By the end of the recording.
@@ -78,16 +83,17 @@ static uint64_t time_between(uint64_t a, uint64_t b)
 	return MAX(a, b) - MIN(a, b);
 }
 
-// A program that frees everything as it ends leaves the allocator full, which is not fragmentation.
-static bool is_torn_down(const struct course *course)
+static uint64_t in_use(const struct memory_reading *reading)
 {
-	const struct memory_reading *fullest = course->fullest;
-	return course->chosen->malloc_live < fullest->malloc_live / 1000 &&
-	       fullest->resident >= course->chosen->resident / 2;
+	return reading->resident - reading->parts[MEMORY_HELD] - reading->parts[MEMORY_CAIRN];
 }
 
-static void survey_readings(const struct profile *profile, uint64_t moment_ns,
-			    struct course *courses)
+static bool is_near_largest(const struct course *course, const struct memory_reading *reading)
+{
+	return reading->resident >= course->most_resident / 4 * 3;
+}
+
+static void survey_readings(const struct profile *profile, struct course *courses)
 {
 	VEC_EACH(kill, &profile->memory.kills)
 		if (!courses[kill->process].kill || kill->out_of_memory)
@@ -95,22 +101,50 @@ static void survey_readings(const struct profile *profile, uint64_t moment_ns,
 	VEC_EACH(reading, &profile->memory.readings) {
 		struct course *course = &courses[reading->process];
 		if (!course->first)
-			course->first = course->chosen = course->fullest = reading;
-		if (reading->malloc_live > course->fullest->malloc_live)
+			course->first = course->fullest = reading;
+		if (in_use(reading) > in_use(course->fullest))
 			course->fullest = reading;
+		course->last = reading;
 		course->most_resident = MAX(course->most_resident, reading->resident);
 		course->most_named = MAX(course->most_named, reading->named_heaps_live);
-		if (moment_ns != UINT64_MAX
-			    ? time_between(reading->time_ns, moment_ns) <=
-				      time_between(course->chosen->time_ns, moment_ns)
-			    : course->kill || reading->resident >= course->most_resident / 4 * 3)
-			course->chosen = reading;
 	}
-	for (size_t i = 0; i < profile->processes.count; i++) {
-		struct course *course = &courses[i];
-		if (course->chosen && !course->kill && moment_ns == UINT64_MAX &&
-		    is_torn_down(course))
-			course->chosen = course->fullest;
+}
+
+// A program that frees everything as it ends leaves the allocator full, which is not fragmentation.
+static bool ends_as_it_was(const struct course *course)
+{
+	const struct memory_reading *last = course->last;
+	uint64_t leftover = MAX(course->fullest->malloc_live / 500, LEFTOVER_BYTES);
+	bool is_torn_down = last->malloc_live < leftover && last->parts[MEMORY_HELD] > in_use(last);
+	return is_near_largest(course, last) && !is_torn_down;
+}
+
+// Unless the end will do, takes the last large state that the process grew into or stayed in. One
+// that it only passed through while freeing would look like fragmentation too.
+static void weigh_reading(struct course *course, const struct memory_reading *reading)
+{
+	const struct memory_reading *previous = course->previous;
+	if (previous && reading->time_ns - previous->time_ns >= LASTING_NS &&
+	    is_near_largest(course, previous))
+		course->chosen = previous;
+	bool grew = previous && in_use(reading) > in_use(previous) + reading->resident / 64;
+	if (reading == course->fullest || (grew && is_near_largest(course, reading)) ||
+	    (reading == course->last && (course->kill || ends_as_it_was(course))))
+		course->chosen = reading;
+}
+
+static void choose_readings(const struct profile *profile, uint64_t moment_ns,
+			    struct course *courses)
+{
+	VEC_EACH(reading, &profile->memory.readings) {
+		struct course *course = &courses[reading->process];
+		if (moment_ns == UINT64_MAX)
+			weigh_reading(course, reading);
+		else if (!course->chosen ||
+			 time_between(reading->time_ns, moment_ns) <=
+				 time_between(course->chosen->time_ns, moment_ns))
+			course->chosen = reading;
+		course->previous = reading;
 	}
 	VEC_EACH(reading, &profile->memory.readings) {
 		struct course *course = &courses[reading->process];
@@ -163,21 +197,6 @@ static enum memory_cause find_cause(const struct course *course, enum memory_par
 	return plain_causes[part];
 }
 
-// A word that a shell leaves as it is.
-static char *shell_word(const char *text)
-{
-	static const char plain[] =
-		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
-	if (text[0] && !text[strspn(text, plain)])
-		return xstrdup(text);
-	struct buf word = { 0 };
-	buf_putc(&word, '\'');
-	for (; *text; text++)
-		buf_append(&word, *text == '\'' ? "'\\''" : text, *text == '\'' ? 4 : 1);
-	buf_putc(&word, '\'');
-	return buf_take(&word);
-}
-
 static void explain_pool(struct memory_account *account, const struct course *course, uint64_t size)
 {
 	uint64_t live = account->reading->named_heaps_live;
@@ -189,8 +208,9 @@ static void explain_pool(struct memory_account *account, const struct course *co
 				  course->pool->name, format_size(live).text)
 			: xasprintf("the program's pool \"%s\", with %s of live blocks",
 				    course->pool->name, format_size(live).text);
-	CLEANUP(drop_free) char *name = shell_word(course->pool->name);
-	account->advice = xasprintf("--heaps %s -m %s", name, is_idle ? "peak" : "live");
+	CLEANUP(buf_deinit) struct buf name = { 0 };
+	text_append_shell_word(&name, course->pool->name);
+	account->advice = xasprintf("--heaps %s -m %s", buf_text(&name), is_idle ? "peak" : "live");
 }
 
 static void explain(struct memory_account *account, const struct course *course, uint64_t size)
@@ -225,6 +245,10 @@ static void explain(struct memory_account *account, const struct course *course,
 				    NULL },
 	};
 	enum memory_cause cause = account->cause;
+	// The leak may be of blocks so small that their headers outweigh them.
+	const uint64_t *parts = account->reading->parts;
+	if (cause == CAUSE_LEAK && parts[MEMORY_HELD] > parts[MEMORY_LIVE])
+		size += parts[MEMORY_LIVE];
 	if (cause == CAUSE_POOL) {
 		explain_pool(account, course, size);
 	} else if (cause != CAUSE_NONE) {
@@ -258,7 +282,8 @@ void memory_accounts_init(memory_accounts *accounts, const struct profile *profi
 	CLEANUP(drop_free)
 	struct course *courses = xcalloc(profile->processes.count, sizeof(*courses));
 	survey_heaps(profile, courses);
-	survey_readings(profile, chosen_moment(profile, query), courses);
+	survey_readings(profile, courses);
+	choose_readings(profile, chosen_moment(profile, query), courses);
 	for (size_t i = 0; i < profile->processes.count; i++) {
 		const struct course *course = &courses[i];
 		if (!course->chosen || (query && !filter.process[i]))

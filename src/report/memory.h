@@ -35,8 +35,8 @@ typedef VEC(struct memory_account) memory_accounts;
 
 // One account for each selected process that has readings: victims of the out-of-memory killer
 // first, then the largest.
-// Its reading is the one at the query's --at; otherwise the last one before a kill, or the last at
-// which the process was near its largest. The query may be NULL.
+// Its reading is the one at the query's --at; otherwise the last one before a kill, or the last in
+// which the process was near its largest and not busy freeing. The query may be NULL.
 void memory_accounts_init(memory_accounts *accounts, const struct profile *profile,
 			  const struct query *query);
 void memory_accounts_deinit(memory_accounts *accounts); // Also for CLEANUP().

@@ -170,7 +170,10 @@ static void explain_empty(struct remarks *remarks, const struct selection *selec
 		is_sampled |= selection_has_heap(selection, heap) && heap->interval != 1;
 	bool has_span = selection->query->from.given || !selection->is_at_end;
 	enum metric metric = selection->metric;
-	if (metric != METRIC_CPU && !selection->matched)
+	if (metric != METRIC_CPU && !selection->matched && !strcmp(selection->heap, "mmap"))
+		remarks_add(remarks, REMARK_WARNING, NULL,
+			    "the program made no anonymous mapping, or that heap was not recorded");
+	else if (metric != METRIC_CPU && !selection->matched)
 		remarks_add(remarks, REMARK_WARNING,
 			    is_sampled ? "record with --exact to see every allocation" : NULL,
 			    "the program made no allocation from %s%s while it was recorded",

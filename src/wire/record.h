@@ -56,7 +56,8 @@ enum record_flag {
 	RECORD_REMAPPED = 1 << 2,
 	// OWN_MEMORY: the range is the allocator's, not cairn's.
 	RECORD_BY_ALLOCATOR = 1 << 3,
-	// Bits 4 to 7 are for the owner of a heap to define.
+	// OWN_MEMORY: the range is the program's, whose mmap heap is not being recorded.
+	RECORD_BY_PROGRAM = 1 << 4,
 };
 
 struct record_header {

@@ -8,7 +8,9 @@
 
 static void expect(const char *function, size_t allocated, size_t live)
 {
-	dprintf(STDOUT_FILENO, "%s %zu %zu\n", function, allocated, live);
+	char line[100];
+	snprintf(line, sizeof(line), "%s %zu %zu", function, allocated, live);
+	say(line);
 }
 
 #define CASE extern "C" NOINLINE void

@@ -1,14 +1,16 @@
-// Becomes large in the way that its first argument names. With "wait" as the second, it then says
-// its pid and waits for a line.
+// Becomes large in the way that its first argument names. With "wait" as the second, it then takes
+// a snapshot, says its pid and waits for a line.
 #include "program.h"
 
+#include <cairn.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #define MIB ((size_t)1 << 20)
-#define TOTAL (96 * MIB)
+#define TOTAL (64 * MIB)
 
 static void *touched(void *block, size_t size)
 {
@@ -119,6 +121,27 @@ static void reserve(void)
 	leak_small();
 }
 
+static void fill_pool(void)
+{
+	uint32_t heap = AHeapProfile_registerHeap(AHeapInfo_create("object pool"));
+	char *slab = map(TOTAL);
+	for (size_t at = 0; at < TOTAL; at += 1024)
+		AHeapProfile_reportAllocation(heap, (uintptr_t)touched(slab + at, 1024), 1024);
+}
+
+static void fill_globals(void)
+{
+	static char table[TOTAL];
+	touched(table, sizeof(table));
+}
+
+static void map_unseen(void)
+{
+	touched((void *)syscall(SYS_mmap, NULL, TOTAL, PROT_READ | PROT_WRITE,
+				MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+		TOTAL);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -127,13 +150,15 @@ int main(int argc, char **argv)
 	} ways[] = {
 		{ "small", leak_small },      { "large", leak_large },	{ "tiny", leak_tiny },
 		{ "mmap", leak_mappings },    { "fragment", fragment }, { "stacks", fill_stacks },
-		{ "arenas", leak_in_arenas }, { "reserve", reserve },
+		{ "arenas", leak_in_arenas }, { "reserve", reserve },	{ "pool", fill_pool },
+		{ "globals", fill_globals },  { "unseen", map_unseen },
 	};
 	CHECK(argc > 1);
 	for (size_t i = 0; i < sizeof(ways) / sizeof(ways[0]); i++)
 		if (strcmp(argv[1], ways[i].name) == 0)
 			ways[i].run();
 	if (argc > 2) {
+		cairn_snapshot("grown");
 		dprintf(STDOUT_FILENO, "%d\n", getpid());
 		await_line();
 	}

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/mman.h>
 
 #define PAGE ((size_t)4096)
@@ -72,9 +73,57 @@ static NOINLINE void served_by_malloc(void)
 	KEEP(malloc(20000 * PAGE));
 }
 
+static NOINLINE void move(char *from, char *to)
+{
+	CHECK(mremap(from, 4 * PAGE, 4 * PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, to) == to);
+}
+
+static NOINLINE void moved_over(void)
+{
+	move(map(NULL, 4 * PAGE, 0, -1), map(NULL, 6 * PAGE, 0, -1));
+	KEEP(0);
+}
+
+static NOINLINE void shrink(void)
+{
+	CHECK(mremap(map(NULL, 30 * PAGE, 0, -1), 30 * PAGE, 3 * PAGE, 0) != MAP_FAILED);
+}
+
+// The older way to ask for anonymous memory.
+static NOINLINE void zero_device(void)
+{
+	KEEP(map(NULL, 8 * PAGE, 0, open("/dev/zero", O_RDONLY)));
+}
+
+static NOINLINE void shared(void)
+{
+	CHECK(mmap(NULL, 9 * PAGE, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+}
+
+static void *map_and_unmap(void *unused)
+{
+	for (int i = 0; i < 500; i++)
+		CHECK(munmap(map(NULL, 3 * PAGE, 0, -1), 3 * PAGE) == 0);
+	map(NULL, PAGE, 0, -1);
+	return unused;
+}
+
+static void race(void)
+{
+	pthread_t threads[4];
+	for (size_t i = 0; i < 4; i++)
+		CHECK(pthread_create(&threads[i], NULL, map_and_unmap, NULL) == 0);
+	for (size_t i = 0; i < 4; i++)
+		CHECK(pthread_join(threads[i], NULL) == 0);
+}
+
 int main(int argc, char **argv)
 {
-	int fd = open(argv[argc - 1], O_RDONLY);
+	if (argc > 1) {
+		race();
+		return 0;
+	}
+	int fd = open(argv[0], O_RDONLY);
 	CHECK(fd >= 0);
 	rounded_up();
 	partly_unmapped();
@@ -83,5 +132,9 @@ int main(int argc, char **argv)
 	file_backed(fd);
 	failed_calls();
 	served_by_malloc();
+	moved_over();
+	shrink();
+	zero_device();
+	shared();
 	return 0;
 }

@@ -5,6 +5,11 @@
 #include <string.h>
 #include <sys/wait.h>
 
+// If set, it fills a heap for each line of input.
+#ifndef SERVE
+#define SERVE 0
+#endif
+
 static void on_enable(void *name, const AHeapProfileEnableCallbackInfo *info)
 {
 	dprintf(STDOUT_FILENO, "enabled %s %llu\n", (const char *)name,
@@ -46,7 +51,23 @@ static NOINLINE void in_child(uint32_t heap)
 	_exit(0);
 }
 
-int main(int argc, char **argv)
+// A dormant client looks for recordings when its countdown expires.
+static int serve(uint32_t heap)
+{
+	dprintf(STDOUT_FILENO, "%d\n", getpid());
+	for (uint64_t first = 0; await_line(); first += 1000) {
+		for (int i = 0; i < 1000; i++) {
+			void *block = malloc(1 << 16);
+			KEEP(block);
+			free(block);
+		}
+		fill(heap, first, 1000, 1 << 20);
+		say("done");
+	}
+	return 0;
+}
+
+int main(void)
 {
 	char long_name[HEAPPROFD_HEAP_NAME_SZ + 1] = { 0 };
 	memset(long_name, 'x', HEAPPROFD_HEAP_NAME_SZ);
@@ -55,14 +76,8 @@ int main(int argc, char **argv)
 	CHECK(!AHeapProfile_reportAllocation(1000, 1, 1 << 30));
 
 	uint32_t rows = add_heap("rows"), pages = add_heap("pages");
-	if (argc > 1 && strcmp(argv[1], "serve") == 0) {
-		dprintf(STDOUT_FILENO, "%d\n", getpid());
-		for (uint64_t first = 0; await_line(); first += 1000) {
-			fill(rows, first, 1000, 1 << 20);
-			say("filled");
-		}
-		return 0;
-	}
+	if (SERVE)
+		return serve(rows);
 	fill(rows, 0, 200000, 100);
 	fill(pages, 0, 100, 8192);
 	cairn_snapshot("filled");
