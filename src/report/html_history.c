@@ -16,6 +16,12 @@ static int compare_times(const void *left, const void *right)
 	return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
+static bool is_offered(const struct html_history *history, const struct profile_snapshot *snapshot)
+{
+	uint32_t process = history->profile->heaps.items[snapshot->heap].process;
+	return snapshot->name && history->filter->process[process];
+}
+
 static void choose_moments(struct html_history *history, uint64_t from_ns, uint64_t to_ns)
 {
 	const struct profile *profile = history->profile;
@@ -28,7 +34,7 @@ static void choose_moments(struct html_history *history, uint64_t from_ns, uint6
 	VEC_PUSH(&history->moments, MIN(to_ns, duration));
 	size_t named = 0;
 	VEC_EACH(snapshot, &profile->snapshots) {
-		if (snapshot->name && named++ < MAX_NAMED_SNAPSHOTS)
+		if (is_offered(history, snapshot) && named++ < MAX_NAMED_SNAPSHOTS)
 			VEC_PUSH(&history->moments, MIN(snapshot->time_ns, duration));
 	}
 	VEC_SORT(&history->moments, compare_times);
@@ -143,7 +149,7 @@ static void write_moments(const struct html_history *history, struct json_writer
 	json_begin_array(json, "snapshots");
 	size_t named = 0;
 	VEC_EACH(snapshot, &history->profile->snapshots) {
-		if (!snapshot->name || named++ >= MAX_NAMED_SNAPSHOTS)
+		if (!is_offered(history, snapshot) || named++ >= MAX_NAMED_SNAPSHOTS)
 			continue;
 		json_begin_object(json, NULL);
 		json_string(json, "name", snapshot->name);

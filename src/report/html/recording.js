@@ -171,7 +171,7 @@ function cpuCard(scope, cpu) {
 function offeredMetrics({ heapNames, changes, cpu }) {
   const metrics = heapNames.length || !cpu ? Object.keys(heapMetrics) : [];
   const offered = metrics.filter(
-    (metric) => metric !== "temporary" || changes.temporaryBlocks.some(Boolean));
+    (metric) => metric !== "temporary" || changes.temporaryBytes.some(Boolean));
   return cpu ? [...offered, "cpu"] : offered;
 }
 
