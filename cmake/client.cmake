@@ -9,6 +9,13 @@ target_link_options(client PRIVATE
                     "LINKER:-z,now,-z,relro,-z,nodelete,-z,defs,-z,noexecstack,-z,noseparate-code"
                     "LINKER:-Bsymbolic-functions,--gc-sections,--as-needed,--build-id")
 
+# Keeps small variables together, since each page of them costs every process a fault.
+include(CheckLinkerFlag)
+check_linker_flag(C "LINKER:--sort-section=alignment" LINKER_SORTS_BY_ALIGNMENT)
+if(LINKER_SORTS_BY_ALIGNMENT)
+  target_link_options(client PRIVATE "LINKER:--sort-section=alignment")
+endif()
+
 # Unit tests of the client's parts link those parts alone.
 function(add_client_test_sources test)
   if(TARGET ${test})

@@ -109,7 +109,7 @@ static bool is_stopped(pid_t pid)
 	return name_end && name_end[2] == 'T';
 }
 
-static int await_welcome(int socket, struct wire_config *config, struct wire_welcome_fds *fds)
+int connect_await_welcome(int socket, struct wire_config *config, struct wire_welcome_fds *fds)
 {
 	set_timeout(socket, SO_RCVTIMEO);
 	for (int slice = 0, stopped = 0; slice < MAX_SLICES && stopped < MAX_STOPPED_SLICES;
@@ -127,23 +127,21 @@ static int open_own(const char *path)
 	return (int)RAW_SYSCALL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
 }
 
-int connect_shake_hands(int socket, struct wire_hello *hello, struct wire_config *config,
-			struct wire_welcome_fds *fds)
+int connect_say_hello(int socket, struct wire_hello hello)
 {
-	hello->magic = WIRE_MAGIC;
-	hello->version = WIRE_VERSION;
-	hello->own_pid = (int32_t)RAW_SYSCALL(SYS_getpid);
-	hello->flags =
-		allocator_is_interposed() || client_loaded_late() ? 0 : HELLO_MALLOC_BYPASSED;
-	thread_own_name(hello->name);
+	hello.magic = WIRE_MAGIC;
+	hello.version = WIRE_VERSION;
+	hello.own_pid = (int32_t)RAW_SYSCALL(SYS_getpid);
+	hello.flags = allocator_is_interposed() || client_loaded_late() ? 0 : HELLO_MALLOC_BYPASSED;
+	thread_own_name(hello.name);
 
 	// A process that has changed its user may no longer open its own memory.
 	int mem = open_own("/proc/self/mem"), maps = mem < 0 ? -1 : open_own("/proc/self/maps");
 	struct wire_hello_fds own = { maps, mem }, none = { -1, -1 };
-	int failure = wire_send_hello(socket, hello, maps < 0 ? &none : &own);
+	int failure = wire_send_hello(socket, &hello, maps < 0 ? &none : &own);
 	if (mem >= 0)
 		RAW_SYSCALL(SYS_close, mem);
 	if (maps >= 0)
 		RAW_SYSCALL(SYS_close, maps);
-	return failure ? failure : await_welcome(socket, config, fds);
+	return failure;
 }

@@ -6,6 +6,6 @@
 // Returns a socket that is connected to an engine which the contact vouches for, or -errno.
 int connect_to_engine(const struct wire_contact *contact);
 
-// Fills in the rest of the hello, sends it and waits for the welcome. Returns 0 or an errno value.
-int connect_shake_hands(int socket, struct wire_hello *hello, struct wire_config *config,
-			struct wire_welcome_fds *fds);
+// These return 0 or an errno value. The first fills in the rest of the hello.
+int connect_say_hello(int socket, struct wire_hello hello);
+int connect_await_welcome(int socket, struct wire_config *config, struct wire_welcome_fds *fds);

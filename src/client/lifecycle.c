@@ -104,34 +104,50 @@ static int enter_session(const struct wire_config *config, const struct wire_wel
 	return 0;
 }
 
-static int enter_through(int socket, struct wire_hello hello)
+static int enter_when_welcomed(int socket, uint64_t token, enum hello_reason reason)
 {
 	struct wire_config config;
 	struct wire_welcome_fds fds;
-	int failure = connect_shake_hands(socket, &hello, &config, &fds);
+	int failure = connect_await_welcome(socket, &config, &fds);
 	if (failure)
 		return failure;
 	leave_session();
-	failure = enter_session(&config, &fds, hello.token, hello.reason);
+	failure = enter_session(&config, &fds, token, reason);
 	RAW_SYSCALL(SYS_close, fds.ring);
 	RAW_SYSCALL(SYS_close, fds.rules);
 	RAW_SYSCALL(SYS_close, fds.doorbell);
 	return failure;
 }
 
-static int call_engine(const struct wire_contact *engine, enum hello_reason reason,
-		       uint64_t parent_cookie)
+// Returns the socket on which the engine has been greeted, or -errno.
+static int begin_call(const struct wire_contact *engine, enum hello_reason reason,
+		      uint64_t parent_cookie)
 {
 	int socket = connect_to_engine(engine);
 	if (socket < 0)
-		return -socket;
-	int failure = enter_through(socket, (struct wire_hello){ .token = engine->token,
-								 .parent_cookie = parent_cookie,
-								 .reason = reason });
+		return socket;
+	int failure = connect_say_hello(socket, (struct wire_hello){ .token = engine->token,
+								     .parent_cookie = parent_cookie,
+								     .reason = reason });
+	if (failure)
+		RAW_SYSCALL(SYS_close, socket);
+	return failure ? -failure : socket;
+}
+
+static int finish_call(int socket, const struct wire_contact *engine, enum hello_reason reason)
+{
+	int failure = enter_when_welcomed(socket, engine->token, reason);
 	RAW_SYSCALL(SYS_close, socket);
 	if (!failure && !contact.addresses[0][0])
 		contact = *engine;
 	return failure;
+}
+
+static int call_engine(const struct wire_contact *engine, enum hello_reason reason,
+		       uint64_t parent_cookie)
+{
+	int socket = begin_call(engine, reason, parent_cookie);
+	return socket < 0 ? -socket : finish_call(socket, engine, reason);
 }
 
 static bool try_engine(const struct wire_contact *engine, enum hello_reason reason)
@@ -139,9 +155,8 @@ static bool try_engine(const struct wire_contact *engine, enum hello_reason reas
 	return call_engine(engine, reason, 0) == 0;
 }
 
-static void start_up(void)
+static void initialise(void)
 {
-	allocator_resolve();
 	// dlopen() allocates, so if the hooks see every allocation there has been none.
 	modules_init(allocator_is_interposed());
 	wipes_on_fork = own_memory_wipe_on_fork(&this_process, sizeof(this_process));
@@ -154,12 +169,20 @@ static void start_up(void)
 	while (dlerror()) // The program is not to find the failure of a lookup of ours.
 		continue;
 	initialised = true;
-	if (client_loaded_late())
-		return;
+}
 
+static void start_up(void)
+{
+	allocator_resolve();
 	struct wire_contact engine;
-	const char *text = secure_getenv(WIRE_CONTACT_VARIABLE);
-	if (text && wire_contact_parse(&engine, text) && try_engine(&engine, HELLO_STARTUP))
+	const char *text = client_loaded_late() ? NULL : secure_getenv(WIRE_CONTACT_VARIABLE);
+	int socket = text && wire_contact_parse(&engine, text)
+			     ? begin_call(&engine, HELLO_STARTUP, 0)
+			     : -ENOENT;
+	// Meanwhile the engine prepares its answer.
+	initialise();
+	if (client_loaded_late() ||
+	    (socket >= 0 && finish_call(socket, &engine, HELLO_STARTUP) == 0))
 		return;
 	dormant_init();
 	dormant_each_wanting(try_engine, HELLO_STARTUP);
@@ -264,7 +287,8 @@ int client_connect_socket(int socket, uint64_t token, enum hello_reason reason)
 	if (!change.owned)
 		return EBUSY;
 	settle();
-	return enter_through(socket, (struct wire_hello){ .token = token, .reason = reason });
+	return connect_say_hello(socket, (struct wire_hello){ .token = token, .reason = reason })
+		       ?: enter_when_welcomed(socket, token, reason);
 }
 
 int client_adopt(const struct wire_config *config, const struct wire_welcome_fds *fds)

@@ -26,8 +26,8 @@ struct loaded_module {
 
 // What the engine has been told in one session.
 struct module_table {
-	_Atomic uint64_t fixed_keys[MAX_FIXED_MODULES];
 	struct loaded_module loaded[LOADED_MODULE_SLOTS];
+	_Atomic uint64_t fixed_keys[MAX_FIXED_MODULES];
 };
 
 // Once, at start-up. `nothing_loaded_yet` says that the program cannot have used dlopen() so far.

@@ -1,12 +1,16 @@
 // What the engine needs from inside the process to explain its resident memory: the allocator's
 // own figures, and a moment to take a last look before the process is gone.
 #include <malloc.h>
+#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "client/foreign.h"
+#include "client/sandbox.h"
 
-// A process that ends sooner has not had the time to grow, and is not kept waiting.
+// A process that has run for less has not had the time to grow, and is not kept waiting.
 #define WORTH_A_LAST_LOOK_NS (6 * NS_PER_MS)
+// On a busy machine, one younger than this may have spent its life waiting for a processor.
+#define SURELY_WORTH_A_LOOK_NS (100 * NS_PER_MS)
 
 static _Atomic uint64_t started_ns;
 
@@ -66,10 +70,18 @@ static void start(struct session *session, enum hello_reason reason)
 
 CLIENT_EXTENSION(resident_memory) = { .start = start, .request = serve_request };
 
+static bool is_worth_a_last_look(void)
+{
+	uint64_t age_ns = monotonic_ns() - started_ns;
+	return age_ns >= WORTH_A_LAST_LOOK_NS &&
+	       (age_ns >= SURELY_WORTH_A_LOOK_NS || !sandbox_allows(SYS_clock_gettime) ||
+		clock_ns(CLOCK_PROCESS_CPUTIME_ID) >= WORTH_A_LAST_LOOK_NS);
+}
+
 __attribute__((destructor)) static void wait_for_last_look(void)
 {
 	struct session *session = client_current_session();
-	if (!session || monotonic_ns() - started_ns < WORTH_A_LAST_LOOK_NS)
+	if (!session || !is_worth_a_last_look())
 		return;
 	struct record_name record = { .header.type = RECORD_EXIT };
 	uint64_t answer;

@@ -20,7 +20,8 @@ struct sample {
 
 static _Atomic uint64_t *sent_slot(const struct session *session, uint64_t key, int way)
 {
-	return &session->tables->sent_stacks[key % SENT_STACK_SLOTS ^ (uint64_t)way];
+	uint32_t mask = atomic_load_explicit(&session->sent_stack_mask, memory_order_relaxed);
+	return &session->tables->sent_stacks[(key & mask) ^ (uint64_t)way];
 }
 
 // Pairs with the release in mark_sent(), so that the stack is in the ring ahead of this use of it.
@@ -31,8 +32,11 @@ static bool was_sent(const struct session *session, uint64_t key)
 }
 
 // A key that is overwritten is merely sent again.
-static void mark_sent(const struct session *session, uint64_t key)
+static void mark_sent(struct session *session, uint64_t key)
 {
+	if (session->sent_stack_mask < FIRST_SENT_STACK_SLOTS &&
+	    session->tables->stack_keys_used > FIRST_SENT_STACK_SLOTS / 2)
+		session->sent_stack_mask = SENT_STACK_SLOTS - 1;
 	int way = *sent_slot(session, key, 0) && (!*sent_slot(session, key, 1) || key >> 63);
 	atomic_store_explicit(sent_slot(session, key, way), key, memory_order_release);
 }

@@ -53,6 +53,8 @@ struct session *session_map(const struct wire_config *config, const struct wire_
 	session->tables = (void *)(memory + tables_at);
 	ring_writer_init(&session->ring, memory + ring_at, (void *)(memory + doorbell_at), config);
 	session->generation = last_generation;
+	session->uncached_steps = 0;
+	session->sent_stack_mask = FIRST_SENT_STACK_SLOTS - 1;
 	size_t frame_bytes = ring_max_record_bytes(config->ring_bytes) -
 			     sizeof(struct record_alloc) - sizeof(struct wire_stack) -
 			     sizeof(struct regs);

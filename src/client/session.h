@@ -11,15 +11,20 @@
 
 enum {
 	STEP_CACHE_BITS = 14,
-	SENT_STACK_SLOTS = 1 << 16
+	SENT_STACK_SLOTS = 1 << 16,
+	// Each page of these tables costs two faults, more than a short program gets back. So a new
+	// session caches no steps, and keeps to the first few slots for sent stacks.
+	UNCACHED_STEPS = 2048,
+	FIRST_SENT_STACK_SLOTS = 256,
 };
 
 struct session_tables {
 	_Atomic uint64_t steps[2][1 << STEP_CACHE_BITS]; // See walk.c.
-	_Atomic uint64_t sent_stacks[SENT_STACK_SLOTS];
+	// From the end of this one, all that a short program uses lies in one page.
+	struct module_table modules;
 	_Atomic uint32_t stack_keys_used;
 	atomic_bool has_unloadable_steps;
-	struct module_table modules;
+	_Atomic uint64_t sent_stacks[SENT_STACK_SLOTS];
 };
 
 struct session {
@@ -32,6 +37,8 @@ struct session {
 	uint32_t generation; // Never 0, and different in each session of a process and its
 			     // ancestors.
 	uint32_t max_frames;
+	_Atomic uint32_t uncached_steps; // Taken so far, up to about UNCACHED_STEPS.
+	_Atomic uint32_t sent_stack_mask;
 	int32_t pid;
 	uint64_t seed;
 	char *memory; // Holds all of the above.

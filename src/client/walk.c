@@ -106,6 +106,12 @@ static bool read_stack(struct cursor *cursor, uint64_t address, uint64_t *word_r
 	return true;
 }
 
+static inline bool caches_steps(const struct session *session)
+{
+	return atomic_load_explicit(&session->uncached_steps, memory_order_relaxed) >=
+	       UNCACHED_STEPS;
+}
+
 static uint64_t load_step(const struct session *session, int way, uint64_t pc)
 {
 	uint64_t entry = atomic_load_explicit(&session->tables->steps[way][pc % STEP_SLOTS],
@@ -117,7 +123,7 @@ static uint64_t load_step(const struct session *session, int way, uint64_t pc)
 // low bits do not send each other back to the rule table.
 static uint64_t find_step(const struct session *session, uint64_t pc)
 {
-	uint64_t step = load_step(session, 0, pc);
+	uint64_t step = caches_steps(session) ? load_step(session, 0, pc) : UINT64_MAX;
 	return step < STEP_LIMIT || step == UINT64_MAX ? step : load_step(session, 1, pc);
 }
 
@@ -209,7 +215,9 @@ static struct rule find_rule(struct cursor *cursor, bool *guessed)
 		cursor->missing = pc - 1;
 	if ((*guessed = rule.kind == RULE_NO_INFO))
 		rule = guess_rule(cursor);
-	if (!*guessed || !cursor->exact)
+	if (!caches_steps(session))
+		session->uncached_steps++;
+	else if (!*guessed || !cursor->exact)
 		cache_rule(session, pc, rule,
 			   (module.unloadable ? STEP_UNLOADABLE : 0) | (*guessed ? STEP_GUESS : 0) |
 				   (modules_is_own(pc - 1) ? STEP_OWN : 0));
@@ -296,8 +304,8 @@ static bool step_slowly(struct cursor *cursor)
 // Whether step_quickly() may run: all from the red zone up to cursor->high is readable.
 static bool can_step_quickly(struct cursor *cursor)
 {
-	return !cursor->exact && make_readable(cursor, cursor->sp - RED_ZONE_BYTES) &&
-	       cursor->sp < cursor->high;
+	return !cursor->exact && caches_steps(cursor->session) &&
+	       make_readable(cursor, cursor->sp - RED_ZONE_BYTES) && cursor->sp < cursor->high;
 }
 
 // Takes cached steps for as long as there are any. Returns false at the stack's end.

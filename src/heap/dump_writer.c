@@ -1,5 +1,6 @@
 #include "heap/dump_writer.h"
 
+#include "base/clock.h"
 #include "base/thread.h"
 #include "heap/dump_encoder.h"
 #include "trace/metatrace.h"
@@ -8,6 +9,9 @@
 #include <stdatomic.h>
 
 #define BEHIND_BYTES (32 * MIB)
+// The last dumps of a script's many short programs are cheaper to write together.
+#define GATHERING_NS (50 * NS_PER_MS)
+#define GATHERED_BYTES (256 * KIB)
 
 struct heap_sequence {
 	char *name;
@@ -26,6 +30,7 @@ struct dump_writer {
 	pthread_cond_t has_work, has_written;
 	struct dump *first, **last_link;
 	uint64_t added, written;
+	bool urgent; // Some of them are not to wait for more.
 	bool finishing;
 	VEC(char *) admitted_heaps;
 };
@@ -88,6 +93,9 @@ static struct dump *await_dumps(struct dump_writer *writer, uint64_t just_writte
 	pthread_cond_broadcast(&writer->has_written);
 	while (!writer->first && !writer->finishing)
 		pthread_cond_wait(&writer->has_work, &writer->lock);
+	if (!writer->urgent && !writer->finishing)
+		cond_wait_ns(&writer->has_work, &writer->lock, GATHERING_NS);
+	writer->urgent = false;
 	writer->last_link = &writer->first;
 	return take_ptr(&writer->first);
 }
@@ -153,12 +161,17 @@ bool dump_writer_admit_heap(struct dump_writer *writer, const char *name)
 
 void dump_writer_add(struct dump_writer *writer, struct dump *dump)
 {
-	atomic_fetch_add(&writer->queued_bytes, dump_memory_bytes(dump));
+	size_t bytes = dump_memory_bytes(dump);
+	bytes += atomic_fetch_add(&writer->queued_bytes, bytes);
+	bool may_wait = (dump->end == HEAP_END_EXIT || dump->end == HEAP_END_EXEC) &&
+			bytes < GATHERED_BYTES;
 	LOCK_SCOPE(&writer->lock);
+	writer->urgent |= !may_wait;
+	if (!writer->first || !may_wait)
+		pthread_cond_signal(&writer->has_work);
 	*writer->last_link = dump;
 	writer->last_link = &dump->next;
 	writer->added++;
-	pthread_cond_signal(&writer->has_work);
 }
 
 bool dump_writer_is_behind(struct dump_writer *writer)
@@ -169,6 +182,8 @@ bool dump_writer_is_behind(struct dump_writer *writer)
 void dump_writer_flush(struct dump_writer *writer)
 {
 	LOCK_SCOPE(&writer->lock);
+	writer->urgent |= writer->first != NULL;
+	pthread_cond_signal(&writer->has_work);
 	for (uint64_t wanted = writer->added; writer->written < wanted;)
 		pthread_cond_wait(&writer->has_written, &writer->lock);
 }

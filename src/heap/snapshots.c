@@ -9,6 +9,7 @@
 // A heap passes its peak hundreds of times on its way up from nothing. While it is small, nobody is
 // about to kill it for that.
 #define SMALL_HEAP_BYTES (4 * MIB)
+#define WATCHED_HEAP_BYTES (512 * KIB)
 #define SMALL_PEAK_SPACING_NS (100 * NS_PER_MS)
 #define PEAK_SPACING_NS NS_PER_MS
 #define LEVEL_SPACING_NS (2 * NS_PER_MS)
@@ -124,14 +125,15 @@ bool snapshots_watch(struct heap_profile *profile)
 {
 	bool dumps_peaks = profile->session->config->automatic_dumps && may_dump_early(profile);
 	uint64_t now = boottime_ns();
-	bool new_peak = false;
+	bool growing = false;
 	VEC_EACH(heap, &profile->heaps) {
-		new_peak |= note_size(profile, *heap, now);
+		growing |=
+			note_size(profile, *heap, now) && (*heap)->seen_peak >= WATCHED_HEAP_BYTES;
 		if (dumps_peaks)
 			dump_if_past_peak(profile, *heap, now);
 	}
 	reserve_for_last_dump(profile);
-	return new_peak;
+	return growing;
 }
 
 // A heap that has never been used is left out, unless the process would then be missing.
