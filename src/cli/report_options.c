@@ -109,7 +109,7 @@ static struct error *set_top(struct report_view *view, const char *text)
 {
 	uint64_t rows = 0;
 	struct error *err = parse_number(text, 0, INT32_MAX, &rows);
-	view->top = rows ? rows : INT32_MAX;
+	view->top = rows ? rows : TOP_ALL;
 	return err;
 }
 

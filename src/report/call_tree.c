@@ -118,11 +118,16 @@ struct call_tree call_tree_of_callers(const struct selection *selection, const b
 {
 	const struct profile *profile = selection->profile;
 	struct builder builder = builder_start(profile);
+	CLEANUP(drop_free) uint32_t *innermost = xcalloc(profile->stacks.count, sizeof(*innermost));
+	for (uint32_t i = 1; i < profile->stacks.count; i++)
+		innermost[i] = !wanted || wanted[stack_frame(profile, i)->function]
+				       ? i
+				       : innermost[profile->stacks.items[i].parent];
 	VEC_EACH(selected, &selection->stacks) {
-		uint32_t node = 0;
-		for (uint32_t at = selected->stack; at; at = profile->stacks.items[at].parent) {
-			if (node || wanted[stack_frame(profile, at)->function])
-				node = descend(&builder, node, at);
+		uint32_t node = 0, at = innermost[selected->stack];
+		for (int callers = 0; at && callers <= CALL_TREE_MAX_CALLERS; callers++) {
+			node = descend(&builder, node, at);
+			at = profile->stacks.items[at].parent;
 		}
 		if (node)
 			add_self(&builder, node, selected);

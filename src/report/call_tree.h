@@ -24,7 +24,9 @@ struct call_tree {
 struct call_tree call_tree_top_down(const struct selection *selection, bool by_process);
 
 // The root's children are the functions that are set in `wanted`, and below them are their callers.
-// A recursive function counts at its innermost call.
+// A recursive function counts at its innermost call. With `wanted` NULL, they are the innermost
+// functions. Only the nearest CALL_TREE_MAX_CALLERS callers of a stack are kept.
+#define CALL_TREE_MAX_CALLERS 256
 struct call_tree call_tree_of_callers(const struct selection *selection, const bool *wanted);
 
 void call_tree_deinit(struct call_tree *tree);

@@ -5,6 +5,8 @@
 
 #include <stdio.h>
 
+#define TOP_ALL INT32_MAX
+
 // How to show the answer. All zero is a good default.
 struct report_view {
 	size_t top; // Rows; 0 leaves it to the format.
@@ -12,7 +14,7 @@ struct report_view {
 	const char *callers, *lines;  // A function, or NULL.
 	struct text_list source_dirs; // More places to look for source files.
 	bool color;
-	unsigned width; // Columns of the terminal; 0 if the output is not one.
+	unsigned width, height; // Of the terminal; 0 if the output is not one.
 };
 
 struct report {

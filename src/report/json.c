@@ -75,7 +75,8 @@ static void write_lines(struct json_report *report, const struct selection *sele
 {
 	struct json_writer *json = &report->writer;
 	bool is_cpu = selection->metric == METRIC_CPU;
-	CLEANUP(table_deinit) struct table table = table_by_line(selection);
+	CLEANUP(selection_deinit) struct selection blamed = selection_blamed(selection);
+	CLEANUP(table_deinit) struct table table = table_by_line(&blamed);
 	CLEANUP(block_sizes_deinit) struct block_sizes sizes = block_sizes_by_line(selection);
 	json_begin_array(json, is_cpu ? "lines" : "call_sites");
 	for (size_t i = 0; i < MIN(table.count, report->rows); i++) {
@@ -254,6 +255,7 @@ static void write_suspects(struct json_report *report, const struct leak_suspect
 		json_integer(json, "pid", profile->processes.items[heap->process].pid);
 		json_string(json, "heap", heap->name);
 		json_integer(json, "live", suspect->live_bytes);
+		json_boolean(json, "freed_at_exit", suspect->freed_at_exit);
 		json_number(json, "bytes_per_second", round(suspect->bytes_per_second * 100) / 100);
 		json_end_object(json);
 	}

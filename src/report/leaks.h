@@ -8,6 +8,7 @@ struct leak_suspect {
 	uint32_t stack; // The one that rose most, up to its blamed frame.
 	int64_t live_bytes;
 	double bytes_per_second;
+	bool freed_at_exit; // Its process cleaned up, and live_bytes is from before that.
 };
 
 // Fastest first.

@@ -1,17 +1,24 @@
 #include "report/listing.h"
 
 #include "base/file.h"
+#include "base/text.h"
 #include "report/names.h"
 
 #define GAP 2
 #define MAX_PLACE_COLUMNS 32
-#define MIN_NAME_COLUMNS 20
+#define MIN_PLACE_COLUMNS 12
+#define MIN_NAME_COLUMNS 12
+#define NAME_COLUMNS_BEFORE_PLACE 20
+#define ROOM_FOR_LIBRARY 64 // With less, callers say more than a library's name would.
+#define NAME_COLUMNS_BEFORE_CALLERS 44
 #define MAX_CALLERS 6
 #define CALLER_COLUMNS 32
+#define MIN_CALLER_COLUMNS 16
 #define CALLER_ARROW "← "
 
 struct layout {
 	unsigned cells[LISTING_MAX_COLUMNS];
+	unsigned room; // What the figures leave.
 	unsigned name, place;
 	char **names, **places;
 };
@@ -45,8 +52,10 @@ static const char *file_label(const struct listing *listing, const char *file)
 	return name;
 }
 
-static char *place_of(const struct listing *listing, const struct profile_frame *frame)
+// `room` is for the name and the place together.
+static char *place_of(const struct listing *listing, const struct listing_row *row, unsigned room)
 {
+	const struct profile_frame *frame = row->place;
 	if (!frame || !listing->profile->functions.items[frame->function].named)
 		return xstrdup("");
 	const char *library = path_base_name(listing->profile->mappings.items[frame->mapping].path);
@@ -55,7 +64,11 @@ static char *place_of(const struct listing *listing, const struct profile_frame 
 		!*frame->file ? xstrdup(library)
 		: frame->line ? xasprintf("%s:%u", file_label(listing, frame->file), frame->line)
 			      : xstrdup(file_label(listing, frame->file));
-	return text_fit(text, MAX_PLACE_COLUMNS);
+	if (!*frame->file && room < ROOM_FOR_LIBRARY)
+		return xstrdup("");
+	unsigned name = MIN(text_columns(row->name), NAME_COLUMNS_BEFORE_PLACE);
+	unsigned left = room - MIN(room, name + GAP);
+	return text_fit(text, MIN(MAX(left, MAX(room / 3, MIN_PLACE_COLUMNS)), MAX_PLACE_COLUMNS));
 }
 
 static unsigned prefix_columns(const struct listing_row *row)
@@ -79,27 +92,33 @@ static unsigned measure_cells(const struct listing *listing, struct layout *layo
 	return used;
 }
 
+// Each name takes what its own row leaves. Places line up as far as the long names let them.
 static void measure(const struct listing *listing, unsigned width, struct layout *layout)
 {
 	size_t count = listing->rows.count;
-	unsigned used = measure_cells(listing, layout), deepest = 0;
+	unsigned used = measure_cells(listing, layout);
+	unsigned room = layout->room = width - MIN(used, width);
 	CLEANUP(drop_free) const char **names = xcalloc(count, sizeof(*names));
+	CLEANUP(drop_free) unsigned *widths = xcalloc(count, sizeof(*widths));
 	layout->places = xcalloc(count, sizeof(*layout->places));
 	for (size_t i = 0; i < count; i++) {
-		names[i] = listing->rows.items[i].name;
-		layout->places[i] = place_of(listing, listing->rows.items[i].place);
-		layout->place = MAX(layout->place, text_columns(layout->places[i]));
-		deepest = MAX(deepest, prefix_columns(&listing->rows.items[i]));
+		const struct listing_row *row = &listing->rows.items[i];
+		unsigned left = room - MIN(prefix_columns(row), room);
+		names[i] = row->name;
+		layout->places[i] = place_of(listing, row, left);
+		unsigned place = text_columns(layout->places[i]);
+		layout->place = MAX(layout->place, place);
+		widths[i] = MAX(left - MIN(place ? place + GAP : 0, left), MIN_NAME_COLUMNS);
+		if (row->callers)
+			widths[i] = MIN(widths[i], MAX(NAME_COLUMNS_BEFORE_CALLERS, room / 2));
 	}
-	used += deepest + (layout->place ? layout->place + GAP : 0);
-	layout->names = names_shorten(names, count, MAX(width, used + MIN_NAME_COLUMNS) - used);
+	layout->names = names_shorten_each(names, widths, count);
 	for (size_t i = 0; i < count; i++) {
 		// A name with nothing after it need not line up with the others.
 		if (*layout->places[i] || listing->rows.items[i].callers)
-			layout->name =
-				MAX(layout->name, text_columns(layout->names[i]) +
-							  prefix_columns(&listing->rows.items[i]));
+			layout->name = MAX(layout->name, text_columns(layout->names[i]));
 	}
+	layout->name = MIN(layout->name, room - MIN(layout->place + GAP, room));
 }
 
 static unsigned pad(struct terminal *terminal, unsigned from, unsigned to)
@@ -117,23 +136,36 @@ static unsigned print_cell(struct terminal *terminal, enum style style, const ch
 	return width + pad(terminal, 0, GAP);
 }
 
-// Shows the program's own named callers, without repeats, for as long as they fit whole.
+// Rust's is crate::main.
+static bool is_main(const char *name)
+{
+	return !strcmp(name, "main") || text_ends_with(name, "::main");
+}
+
+// Shows the program's own named callers, without repeats, for as long as they fit whole. They
+// begin at `start` if there is room.
 static void print_callers(const struct listing *listing, const struct listing_row *row,
 			  struct terminal *terminal, unsigned column, unsigned start)
 {
 	const struct profile *profile = listing->profile;
 	const char *previous = row->name;
 	int shown = 0;
-	for (uint32_t at = row->callers; at && shown < MAX_CALLERS;
+	start = MAX(start, column + GAP);
+	for (uint32_t at = row->callers; at && shown < MAX_CALLERS && !is_main(previous);
 	     at = profile->stacks.items[at].parent) {
 		const struct profile_function *function = stack_function(profile, at);
-		if (!strcmp(previous, "main") || !strcmp(function->name, "_start"))
-			return;
 		if (!function->named || function->role != ROLE_PROGRAM ||
-		    stack_frame(profile, at)->in_runtime || function->name == previous)
+		    stack_frame(profile, at)->in_runtime || function->name == previous ||
+		    !strcmp(function->name, "_start"))
 			continue;
-		CLEANUP(drop_free) char *name = name_gist(function->name, CALLER_COLUMNS);
-		if (start + text_columns(CALLER_ARROW) + text_columns(name) > terminal->width)
+		// The nearest caller says most, so it is shortened rather than left out.
+		unsigned left = terminal->width - MIN(column + GAP + text_columns(CALLER_ARROW), terminal->width);
+		CLEANUP(drop_free)
+		char *name = name_gist(function->name, shown ? CALLER_COLUMNS : MIN(MAX(left, MIN_CALLER_COLUMNS), CALLER_COLUMNS));
+		unsigned needed = text_columns(CALLER_ARROW) + text_columns(name);
+		if (!shown && start + needed > terminal->width)
+			start = column + GAP;
+		if (start + needed > terminal->width)
 			return;
 		pad(terminal, column, start);
 		column = start + terminal_print(terminal, STYLE_DIM, CALLER_ARROW "%s", name);
@@ -155,11 +187,11 @@ static void print_row(const struct listing *listing, const struct layout *layout
 	column += terminal_print(terminal, STYLE_DIM, "%s", row->prefix ? row->prefix : "");
 	column += terminal_print(terminal, STYLE_NAME, "%s", layout->names[index]);
 	if (*layout->places[index]) {
-		column += pad(terminal, column, row->prefix ? column + GAP : place_start);
+		column += pad(terminal, column, MAX(column + GAP, row->prefix ? 0 : place_start));
 		column += terminal_print(terminal, STYLE_PLAIN, "%s", layout->places[index]);
 	}
 	print_callers(listing, row, terminal, column,
-		      place_start + (layout->place ? layout->place + GAP : 0));
+		      place_start + (*layout->places[index] ? layout->place + GAP : 0));
 	terminal_newline(terminal);
 }
 
@@ -174,7 +206,9 @@ void listing_print(const struct listing *listing, struct terminal *terminal)
 		for (size_t i = 0; i < LISTING_MAX_COLUMNS; i++)
 			print_cell(terminal, STYLE_DIM,
 				   listing->headers[i] ? listing->headers[i] : "", layout.cells[i]);
-		terminal_print(terminal, STYLE_DIM, "%s", listing->name_header);
+		CLEANUP(drop_free)
+		char *header = text_fit_start(listing->name_header, MAX(layout.room, MIN_NAME_COLUMNS));
+		terminal_print(terminal, STYLE_DIM, "%s", header);
 		terminal_newline(terminal);
 	}
 	for (size_t i = 0; i < listing->rows.count; i++)

@@ -148,7 +148,9 @@ static uint32_t find_site(struct dump *dump, uint64_t callstack_id, int32_t tid,
 {
 	struct loader *loader = dump->loader;
 	uint32_t stack = loader_stack(loader, dump->sequence, callstack_id);
-	uint32_t key[] = { dump->index, stack, tid, size_class_of(size) };
+	// Without stacks, their ids keep sites apart: the sampling error is worked out for each site.
+	uint32_t key[] = { dump->index, loader->options->without_stacks ? callstack_id : stack, tid,
+			   size_class_of(size) };
 	bool added;
 	uint32_t site = intern(&loader->site_keys, key, sizeof(key), &added);
 	if (added) {

@@ -262,6 +262,7 @@ struct error *load_stacks_finish(struct loader *loader)
 	VEC_PUSH(&profile->stacks, (struct profile_stack){ .frame = PROFILE_NONE });
 	name_locations(&namer);
 	CLEANUP(drop_free) uint32_t *stack_of = build_stacks(&namer);
+	roles_assign_blame(profile);
 	VEC_EACH(site, &profile->sites) {
 		site->stack = stack_of[site->stack];
 		if (profile->heaps.items[site->heap].basic &&

@@ -11,10 +11,12 @@
 enum brevity {
 	WHOLE,
 	NO_RETURN_TYPE,
+	UNQUALIFIED_ARGUMENTS,
 	SHALLOW_TEMPLATES,
 	NO_PARAMETERS,
 	NO_TEMPLATES,
 	NO_OUTER_SCOPES,
+	NO_SCOPES,
 	BREVITY_COUNT,
 };
 
@@ -86,6 +88,67 @@ static void append_shallow(struct buf *out, const char *text, size_t size, int k
 	}
 }
 
+static bool is_word_byte(char byte)
+{
+	return isalnum((unsigned char)byte) || byte == '_';
+}
+
+// Spells the standard library's names as people write them.
+static char *tidy(const char *name)
+{
+	static const char *const spellings[][2] = {
+		{ "[abi:cxx11]", "" },
+		{ "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >",
+		  "std::string" },
+		{ "std::__1::basic_string<char, std::__1::char_traits<char>, "
+		  "std::__1::allocator<char> >",
+		  "std::string" },
+		{ "std::basic_string_view<char, std::char_traits<char> >", "std::string_view" },
+		{ "std::__cxx11::", "std::" },
+		{ "std::__1::", "std::" },
+	};
+	struct buf out = { 0 };
+	while (*name) {
+		size_t i = 0;
+		while (i < ARRAY_SIZE(spellings) &&
+		       (*name != *spellings[i][0] || !text_starts_with(name, spellings[i][0])))
+			i++;
+		if (i == ARRAY_SIZE(spellings)) {
+			buf_putc(&out, *name++);
+			continue;
+		}
+		buf_puts(&out, spellings[i][1]);
+		name += strlen(spellings[i][0]);
+		name += text_starts_with(name, " >");
+	}
+	return buf_take(&out);
+}
+
+// "<a::Doc as b::Clone>::clone(std::string)" becomes "<Doc as Clone>::clone(string)".
+static char *unqualify_arguments(const char *name)
+{
+	struct buf out = { 0 };
+	int depth = 0;
+	for (const char *at = name; *at;) {
+		size_t step = opaque_length(name, at);
+		if (!step && is_word_byte(*at)) {
+			while (is_word_byte(at[step]))
+				step++;
+			if (depth && text_starts_with(at + step, "::")) {
+				at += step + 2;
+				continue;
+			}
+		} else if (!step) {
+			depth = MAX(depth + depth_change(*at), 0);
+			step = 1;
+		}
+		buf_append(&out, at, step);
+		at += step;
+	}
+	return buf_take(&out);
+}
+
+// Closures and operators say nothing without the scope before them, so they do not count.
 static const char *last_scopes(const char *name, size_t count)
 {
 	const char *starts[2] = { name, name };
@@ -97,7 +160,8 @@ static const char *last_scopes(const char *name, size_t count)
 			continue;
 		}
 		depth = MAX(depth + depth_change(*at), 0);
-		if (!depth && at[0] == ':' && at[1] == ':') {
+		if (!depth && at[0] == ':' && at[1] == ':' && at[2] != '{' && at[2] != '<' &&
+		    !text_starts_with(at + 2, "operator")) {
 			starts[1] = starts[0];
 			starts[0] = at + 2;
 		}
@@ -109,15 +173,17 @@ static char *abbreviate(const char *name, enum brevity brevity)
 {
 	if (brevity == WHOLE)
 		return xstrdup(name);
-	struct name_parts parts = name_split(name);
+	const char *qualified = name + name_split(name).start;
 	if (brevity == NO_RETURN_TYPE)
-		return xstrdup(name + parts.start);
+		return xstrdup(qualified);
+	CLEANUP(drop_free) char *plain = unqualify_arguments(qualified);
+	if (brevity == UNQUALIFIED_ARGUMENTS)
+		return take_ptr(&plain);
 	CLEANUP(buf_deinit) struct buf out = { 0 };
-	size_t end = brevity == SHALLOW_TEMPLATES ? strlen(name) : parts.end;
-	append_shallow(&out, name + parts.start, end - parts.start, brevity < NO_TEMPLATES,
-		       "<" ELLIPSIS ">");
-	const char *text = buf_text(&out), *kept = last_scopes(text, 2);
-	if (brevity == NO_OUTER_SCOPES && kept != text)
+	size_t end = brevity == SHALLOW_TEMPLATES ? strlen(plain) : name_split(plain).end;
+	append_shallow(&out, plain, end, brevity < NO_TEMPLATES, "<" ELLIPSIS ">");
+	const char *text = buf_text(&out), *kept = last_scopes(text, brevity == NO_SCOPES ? 1 : 2);
+	if (brevity >= NO_OUTER_SCOPES && kept != text)
 		return xasprintf(ELLIPSIS "::%s", kept);
 	return buf_take(&out);
 }
@@ -130,16 +196,41 @@ static bool ends_with_scopes(const char *name, const char *typed)
 	return !before || (before >= 2 && !memcmp(name + before - 2, "::", 2));
 }
 
-bool name_answers_to(const char *name, const char *typed)
+// Without any arguments, and with Rust's "<Type as Trait>::method" as "Type::method".
+static char *bare_name(const char *qualified)
 {
-	if (!strcmp(name, typed))
-		return true;
+	CLEANUP(buf_deinit) struct buf shallow = { 0 };
+	append_shallow(&shallow, qualified, strlen(qualified), 0, "");
+	const char *text = buf_text(&shallow), *rest = *text == '<' ? strchr(text, '>') : NULL;
+	char *bare = rest ? xasprintf("%.*s%s", (int)strcspn(text + 1, " >"), text + 1, rest + 1)
+			  : xstrdup(text);
+	if (text_ends_with(bare, "::"))
+		bare[strlen(bare) - 2] = '\0';
+	return bare;
+}
+
+static bool spelling_answers_to(const char *name, const char *typed)
+{
 	struct name_parts parts = name_split(name);
 	CLEANUP(drop_free) char *qualified = xstrndup(name + parts.start, parts.end - parts.start);
-	CLEANUP(buf_deinit) struct buf bare = { 0 };
-	append_shallow(&bare, qualified, strlen(qualified), 0, "");
-	return ends_with_scopes(name + parts.start, typed) || ends_with_scopes(qualified, typed) ||
-	       ends_with_scopes(buf_text(&bare), typed);
+	CLEANUP(drop_free) char *bare = bare_name(qualified);
+	return !strcmp(name, typed) || ends_with_scopes(name + parts.start, typed) ||
+	       ends_with_scopes(qualified, typed) || ends_with_scopes(bare, typed);
+}
+
+bool name_answers_to(const char *name, const char *typed)
+{
+	CLEANUP(drop_free) char *tidied = tidy(name);
+	if (spelling_answers_to(name, typed) || spelling_answers_to(tidied, typed))
+		return true;
+	// A shortened name, pasted from a report.
+	for (enum brevity brevity = 0; strpbrk(typed, "<(" ELLIPSIS) && brevity < BREVITY_COUNT;
+	     brevity++) {
+		CLEANUP(drop_free) char *shown = abbreviate(tidied, brevity);
+		if (!strcmp(shown, typed))
+			return true;
+	}
+	return false;
 }
 
 static bool starts_character(char byte)
@@ -164,7 +255,8 @@ unsigned text_columns(const char *text)
 	return columns;
 }
 
-char *text_fit(const char *text, unsigned width)
+// Keeps at most head_columns of the start, and fills the rest from the end.
+static char *fit(const char *text, unsigned width, unsigned head_columns)
 {
 	CLEANUP(buf_deinit) struct buf printable = { 0 };
 	text_append_printable(&printable, text, strlen(text));
@@ -173,19 +265,30 @@ char *text_fit(const char *text, unsigned width)
 		return buf_take(&printable);
 	unsigned room = width ? width - 1 : 0, used = 0;
 	const char *head = start, *tail = start + printable.size;
-	while (used + columns_at(head) <= room / 2)
+	while (used + columns_at(head) <= MIN(room, head_columns))
 		used += columns_at(head++);
 	while (used + columns_at(tail - 1) <= room)
 		used += columns_at(--tail);
-	while (!starts_character(*tail))
+	while (*tail && !starts_character(*tail))
 		tail++;
 	return xasprintf("%.*s" ELLIPSIS "%s", (int)(head - start), start, tail);
 }
 
+char *text_fit(const char *text, unsigned width)
+{
+	return fit(text, width, width ? (width - 1) / 2 : 0);
+}
+
+char *text_fit_start(const char *text, unsigned width)
+{
+	return fit(text, width, width);
+}
+
 static char *shorten_from(const char *name, enum brevity brevity, unsigned width)
 {
+	CLEANUP(drop_free) char *tidied = tidy(name);
 	for (;; brevity++) {
-		CLEANUP(drop_free) char *text = abbreviate(name, brevity);
+		CLEANUP(drop_free) char *text = abbreviate(tidied, brevity);
 		if (text_columns(text) <= width || brevity + 1 == BREVITY_COUNT)
 			return text_fit(text, width);
 	}
@@ -204,14 +307,16 @@ char *name_gist(const char *name, unsigned width)
 // Keeps the name's gist and the place where it first differs from its twin.
 static char *shorten_apart(const char *name, const char *twin, unsigned width)
 {
+	CLEANUP(drop_free) char *own = tidy(name);
+	CLEANUP(drop_free) char *other = tidy(twin);
 	size_t at = 0;
-	while (name[at] && name[at] == twin[at])
+	while (own[at] && own[at] == other[at])
 		at++;
-	while (at && (isalnum((unsigned char)name[at - 1]) || name[at - 1] == '_' ||
-		      !starts_character(name[at])))
+	while (at && (is_word_byte(own[at - 1]) || !starts_character(own[at])))
 		at--;
-	size_t length = MIN(strcspn(name + at + !!name[at], ",<>()") + !!name[at], width / 3);
-	CLEANUP(drop_free) char *excerpt = xstrndup(name + at, length);
+	at += text_starts_with(own + at, "std::") ? strlen("std::") : 0;
+	size_t length = strcspn(own + at + !!own[at], ",<>():") + !!own[at];
+	CLEANUP(drop_free) char *excerpt = xstrndup(own + at, length);
 	CLEANUP(drop_free) char *difference = text_fit(excerpt, width / 3);
 	unsigned used = text_columns(difference) + strlen(" []");
 	CLEANUP(drop_free) char *gist = shorten(name, width > used ? width - used : 1);
@@ -244,15 +349,18 @@ static uint32_t *find_twins(char *const *texts, size_t count)
 	return twins;
 }
 
-char **names_shorten(const char *const *names, size_t count, unsigned width)
+char **names_shorten_each(const char *const *names, const unsigned *widths, size_t count)
 {
 	CLEANUP(interner_deinit) struct interner distinct = { 0 };
-	for (size_t i = 0; i < count; i++)
-		intern_text(&distinct, names[i]);
+	CLEANUP(drop_free) unsigned *width = xcalloc(count, sizeof(*width));
+	for (size_t i = 0; i < count; i++) {
+		uint32_t kind = intern_text(&distinct, names[i]);
+		width[kind] = width[kind] ? MIN(width[kind], widths[i]) : widths[i];
+	}
 	size_t kinds = distinct.entries.count;
 	char **texts = xcalloc(kinds, sizeof(*texts));
 	for (uint32_t i = 0; i < kinds; i++)
-		texts[i] = shorten(interner_get(&distinct, i), width);
+		texts[i] = shorten(interner_get(&distinct, i), width[i]);
 	for (int attempt = 0; attempt < 2; attempt++) {
 		CLEANUP(drop_free) uint32_t *twins = find_twins(texts, kinds);
 		for (uint32_t i = 0; i < kinds; i++) {
@@ -260,9 +368,9 @@ char **names_shorten(const char *const *names, size_t count, unsigned width)
 			if (twins[i] == i)
 				continue;
 			free(texts[i]);
-			texts[i] = attempt ? shorten_numbered(name, i + 1, width)
+			texts[i] = attempt ? shorten_numbered(name, i + 1, width[i])
 					   : shorten_apart(name, interner_get(&distinct, twins[i]),
-							   width);
+							   width[i]);
 		}
 	}
 	char **result = xcalloc(count, sizeof(*result));
@@ -270,6 +378,14 @@ char **names_shorten(const char *const *names, size_t count, unsigned width)
 		result[i] = xstrdup(texts[intern_text(&distinct, names[i])]);
 	names_free(texts, kinds);
 	return result;
+}
+
+char **names_shorten(const char *const *names, size_t count, unsigned width)
+{
+	CLEANUP(drop_free) unsigned *widths = xcalloc(count, sizeof(*widths));
+	for (size_t i = 0; i < count; i++)
+		widths[i] = width;
+	return names_shorten_each(names, widths, count);
 }
 
 void names_free(char **names, size_t count)

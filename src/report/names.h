@@ -18,6 +18,7 @@ bool name_answers_to(const char *name, const char *typed);
 // arguments, parameters, outer namespaces), but never so that two different names become the same.
 // The results are printable. Free them with names_free().
 char **names_shorten(const char *const *names, size_t count, unsigned width);
+char **names_shorten_each(const char *const *names, const unsigned *widths, size_t count);
 void names_free(char **names, size_t count);
 
 // One name without its return type and parameters, printable and in at most width columns.
@@ -28,3 +29,6 @@ unsigned text_columns(const char *text);
 
 // Printable text of at most width columns, with "…" for what was dropped from its middle.
 char *text_fit(const char *text, unsigned width);
+
+// The same, dropping from its end.
+char *text_fit_start(const char *text, unsigned width);

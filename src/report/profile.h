@@ -55,6 +55,7 @@ struct profile_stack {
 	uint32_t parent;
 	uint32_t frame; // The innermost one.
 	uint32_t depth;
+	uint32_t blamed; // See stack_blame().
 	bool cut; // Its root is a ROLE_MARKER frame: it does not reach the thread's first frame.
 };
 
@@ -243,6 +244,13 @@ static inline const struct profile_function *stack_function(const struct profile
 							    uint32_t stack)
 {
 	return &profile->functions.items[stack_frame(profile, stack)->function];
+}
+
+// The part of a stack that ends at the frame to blame: the innermost one that belongs to neither an
+// allocator nor a language's runtime.
+static inline uint32_t stack_blame(const struct profile *profile, uint32_t stack)
+{
+	return profile->stacks.items[stack].blamed;
 }
 
 static inline void heap_counts_add(struct heap_counts *sum, const struct heap_counts *more)

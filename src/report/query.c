@@ -237,6 +237,18 @@ static struct heap_counts *counts_at(const struct profile *profile, const bool *
 	return counts;
 }
 
+static bool has_snapshot(const struct profile *profile, const bool *wanted, const struct cut *after,
+			 const struct cut *by)
+{
+	CLEANUP(drop_free) uint32_t *firsts = after ? snapshot_limits(profile, after) : NULL;
+	CLEANUP(drop_free) uint32_t *lasts = snapshot_limits(profile, by);
+	for (size_t heap = 0; heap < profile->heaps.count; heap++) {
+		if (wanted[heap] && lasts[heap] > (firsts ? firsts[heap] : 0))
+			return true;
+	}
+	return false;
+}
+
 static void run_heap(struct selection *selection, const struct query_filter *filter,
 		     const struct cut *from, const struct cut *to)
 {
@@ -249,6 +261,8 @@ static void run_heap(struct selection *selection, const struct query_filter *fil
 		before = counts_at(profile, wanted, from, &selection->from_ns);
 	if (!selection->is_at_end)
 		after = counts_at(profile, wanted, to, &selection->to_ns);
+	selection->has_snapshot =
+		has_snapshot(profile, wanted, selection->query->from.given ? from : NULL, to);
 	for (uint32_t i = 0; i < profile->sites.count; i++) {
 		const struct profile_site *site = &profile->sites.items[i];
 		if (wanted[site->heap] && filter->thread[site->thread] &&

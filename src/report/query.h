@@ -58,6 +58,12 @@ struct query {
 	struct moment at, from, to;
 };
 
+// Whether it may select a part of a process, which figures of whole processes would not fit.
+static inline bool query_splits_processes(const struct query *query)
+{
+	return query->focus.count || query->ignore.count || query->threads.count;
+}
+
 // The value is never 0. Several may have the same thread and stack.
 struct selected_stack {
 	uint32_t thread; // And through it, the process.
@@ -79,6 +85,7 @@ struct selection {
 	enum metric metric;
 	const char *heap;	 // The heap's name; NULL for METRIC_CPU.
 	bool is_at_end;		 // No later data is left out.
+	bool has_snapshot;	 // A selected heap has one after --from, and by --to.
 	uint64_t from_ns, to_ns; // The span or, for a live metric, the moment to_ns.
 	VEC(struct selected_stack) stacks;
 	int64_t total, total_blocks;

@@ -130,7 +130,7 @@ static bool explain_no_data(struct remarks *remarks, const struct selection *sel
 	else if (is_cpu ? profile->wanted_cpu : profile->wanted_heap)
 		remarks_add(remarks, REMARK_WARNING,
 			    "cairn doctor shows what works on this machine",
-			    "there is no %s: no process was profiled before the recording ends",
+			    "there is no %s: no process was profiled before the recording ended",
 			    is_cpu ? "CPU profile" : "heap profile");
 	else
 		remarks_add(
@@ -161,6 +161,13 @@ static bool explain_filters(struct remarks *remarks, const struct selection *sel
 	return true;
 }
 
+// A span or moment was asked for that no heap snapshot describes.
+static bool lacks_snapshot(const struct selection *selection)
+{
+	return selection->metric != METRIC_CPU && !selection->stacks.count &&
+	       (selection->query->from.given || !selection->is_at_end) && !selection->has_snapshot;
+}
+
 static void explain_empty(struct remarks *remarks, const struct selection *selection, bool warned)
 {
 	if (explain_no_data(remarks, selection, warned) || explain_filters(remarks, selection))
@@ -176,9 +183,10 @@ static void explain_empty(struct remarks *remarks, const struct selection *selec
 	else if (metric != METRIC_CPU && !selection->matched)
 		remarks_add(remarks, REMARK_WARNING,
 			    is_sampled ? "record with --exact to see every allocation" : NULL,
-			    "the program made no allocation from %s%s while it was recorded",
-			    selection->heap, is_sampled ? " that was sampled" : "");
-	else if (metric != METRIC_CPU && has_span && selection->from_ns >= selection->to_ns)
+			    is_sampled ? "the program allocated too little from %s for a sample, or nothing"
+				       : "the program made no allocation from %s while it was recorded",
+			    selection->heap);
+	else if (lacks_snapshot(selection))
 		remarks_add(remarks, REMARK_WARNING, "record with a shorter --dump-every",
 			    "no heap snapshot was taken %s; the recording lasts %s",
 			    selection->query->from.given ? "in that span" : "by then",
@@ -249,7 +257,7 @@ static void add_heap_remarks(struct remarks *remarks, const struct selection *se
 			"attached to a running process: blocks allocated before that are not seen");
 	if (selection->metric == METRIC_PEAK && selection->process_count > 1)
 		remarks_add(
-			remarks, REMARK_INFO, NULL,
+			remarks, REMARK_DEFINITION, NULL,
 			"the peak is a sum of peaks: those of %zu processes, each at its own time",
 			selection->process_count);
 	if (!strcmp(selection->heap, "mmap"))
@@ -345,9 +353,9 @@ void remarks_add_selection(struct remarks *remarks, const struct selection *sele
 	if (incomplete)
 		remarks_add(remarks,
 			    incomplete > quality->samples / 20 ? REMARK_WARNING : REMARK_INFO, NULL,
-			    "%s of %s %s stacks are incomplete; they start with [cut: ...]",
+			    "%s of %s %s stacks %s incomplete, and marked [cut: ...]",
 			    format_count(incomplete).text, format_count(quality->samples).text,
-			    selection->metric == METRIC_CPU ? "CPU" : "heap");
+			    selection->metric == METRIC_CPU ? "CPU" : "heap", incomplete == 1 ? "is" : "are");
 	remarks_add_symbols(remarks, selection);
 }
 
@@ -383,7 +391,7 @@ struct error *selection_check_gate(const struct selection *selection)
 	if (lost)
 		return error_create("cannot check the limit: records were lost from %s",
 				    profile->path);
-	if (!selection->matched)
+	if (!selection->matched || lacks_snapshot(selection))
 		return error_create("cannot check the limit: nothing in %s matched", profile->path);
 	return NULL;
 }

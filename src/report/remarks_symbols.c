@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "report/remarks.h"
+#include "report/roles.h"
 #include "report/tables.h"
 
 #define MAX_LIBRARIES 4
@@ -43,13 +44,16 @@ static bool is_file(const struct profile_mapping *mapping)
 	return mapping->path[0] == '/';
 }
 
-// Lists the files with unnamed frames, costliest first, and returns their cost.
-static int64_t list_unnamed(const struct profile *profile, struct gap *gaps, struct buf *list)
+// Lists the files with unnamed frames, costliest first, and returns their cost. A runtime's
+// names are missed only where it bears a cost itself.
+static int64_t list_unnamed(const struct profile *profile, struct gap *gaps, int64_t size, struct buf *list)
 {
 	size_t count = 0;
 	int64_t cost = 0;
 	for (size_t i = 0; i < profile->mappings.count; i++) {
-		gaps[i].in_stacks &= is_file(&profile->mappings.items[i]);
+		const struct profile_mapping *mapping = &profile->mappings.items[i];
+		gaps[i].in_stacks &= is_file(mapping) && (!role_is_runtime_library(mapping->path) ||
+							  gaps[i].unnamed > size / 100);
 		count += gaps[i].in_stacks;
 		cost += gaps[i].in_stacks ? gaps[i].unnamed : 0;
 	}
@@ -86,9 +90,7 @@ void remarks_add_symbols(struct remarks *remarks, const struct selection *select
 	size_t lineless = 0;
 	for (size_t i = 0; i < profile->mappings.count; i++) {
 		if (!is_file(&profile->mappings.items[i]))
-			generated += strcmp(profile->mappings.items[i].path, "[vdso]")
-					     ? gaps[i].unnamed
-					     : 0;
+			generated += role_is_runtime_library(profile->mappings.items[i].path) ? 0 : gaps[i].unnamed;
 		else if (!lineless || gaps[i].without_line > gaps[lineless].without_line)
 			lineless = i;
 	}
@@ -104,16 +106,15 @@ void remarks_add_symbols(struct remarks *remarks, const struct selection *select
 	CLEANUP(buf_deinit) struct buf list = { 0 };
 	buf_puts(&command, "cairn symbolize ");
 	text_append_shell_word(&command, profile->path);
-	int64_t cost = list_unnamed(profile, gaps, &list);
+	int64_t cost = list_unnamed(profile, gaps, size, &list);
 	CLEANUP(drop_free)
-	char *hint = xasprintf("%s, or set DEBUGINFOD_URLS, then run: %s [--debug-dir DIR]",
-			       list.size ? "install the -dbgsym or -debuginfo packages"
+	char *hint = xasprintf("%s, then run: %s",
+			       list.size ? "install -dbgsym packages or set DEBUGINFOD_URLS"
 					 : "rebuild with -g; or fetch its debug file",
 			       buf_text(&command));
 	if (list.size)
 		remarks_add(remarks, cost > size / 100 ? REMARK_WARNING : REMARK_INFO, hint,
-			    "no symbols for %s: unnamed frames show as library+0xOFFSET",
-			    buf_text(&list));
+			    "no symbols for %s", buf_text(&list));
 	else if (lineless && gaps[lineless].without_line > size / 4)
 		remarks_add(remarks, REMARK_INFO, hint, "no source lines for %s",
 			    path_base_name(profile->mappings.items[lineless].path));

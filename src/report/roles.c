@@ -4,6 +4,9 @@
 #include "base/text.h"
 #include "report/names.h"
 
+// How many unnamed frames may lie between an allocator's entry point and its call of malloc().
+#define MAX_UNNAMED_IN_ALLOCATOR 3
+
 // A pattern that ends in '*' matches any ending. Names are listed, never guessed from how they
 // sound: a program's own "leak_malloc" must keep the blame.
 static const char *const allocators[] = {
@@ -71,6 +74,22 @@ static const char *const allocators[] = {
 	"xmallocz",
 	"sh_xmalloc",
 	"sh_xrealloc",
+	"xicalloc",
+	"xirealloc",
+	"xcharalloc",
+	"_obstack_newchunk",
+	"_obstack_begin*",
+	"ggc_internal_alloc",
+	"ggc_internal_cleared_alloc",
+	"ggc_realloc",
+	"llvm::allocate_buffer",
+	"llvm::safe_*",
+	"llvm::SmallVectorBase<*",
+	"llvm::BumpPtrAllocatorImpl<*",
+	"apr_palloc",
+	"apr_pcalloc",
+	"talloc_named_const",
+	"_talloc_*",
 	"g_malloc*",
 	"g_try_malloc*",
 	"g_realloc*",
@@ -97,6 +116,16 @@ static const char *const allocators[] = {
 	"_PyObject_Calloc",
 	"_PyObject_Realloc",
 	"_PyObject_ArenaMmap",
+	"_PyObject_New*",
+	"_PyObject_GC_New*",
+	"_PyObject_GC_Resize",
+	"_PyType_AllocNoTrack",
+	"PyType_GenericAlloc",
+	"gc_alloc",
+	"pymalloc_*",
+	"os::malloc",
+	"os::realloc",
+	"AllocateHeap",
 	"ruby_xmalloc*",
 	"ruby_xcalloc*",
 	"ruby_xrealloc*",
@@ -112,6 +141,12 @@ static const char *const allocators[] = {
 	"sqlite3_realloc*",
 	"zmalloc",
 	"zmalloc_usable",
+	"zstrdup",
+	"sdsnew*",
+	"_sdsnewlen",
+	"sdsdup",
+	"sdsMakeRoomFor*",
+	"_sdsMakeRoomFor",
 	"zcalloc*",
 	"zrealloc*",
 	"ztrymalloc*",
@@ -133,14 +168,18 @@ static const char *const allocators[] = {
 	"pg_malloc*",
 };
 
-static const char *const cxx_libraries[] = { "std::*", "__gnu_cxx::*", "__cxxabiv1::*" };
-static const char *const rust_libraries[] = { "alloc::*", "core::*", "hashbrown::*", "std::*" };
+static const char *const cxx_libraries[] = {
+	"std::*", "__gnu_cxx::*", "__cxxabiv1::*", "operator delete*", "absl::*", "boost::container::*",
+	"boost::unordered::*",
+};
+static const char *const rust_libraries[] = { "alloc::*", "core::*", "hashbrown::*", "std::*", "__rust_dealloc" };
 
 static const char *const runtime_libraries[] = {
 	"libc.so*",	 "libc-2.*",	 "ld-linux*",	  "ld-2.*",
 	"libm.so*",	 "libpthread*",	 "libstdc++.so*", "libc++.so*",
 	"libc++abi.so*", "libgcc_s.so*", "libstd-*",	  "libjemalloc*",
 	"libtcmalloc*",	 "libmimalloc*", "heapprofd_*",	  "libheapprofd*",
+	"[vdso]",
 };
 
 // Parts of the names under which the C library defines what the client hooks.
@@ -174,6 +213,8 @@ static bool is_rust_library(const char *name)
 	const char *trait = *name == '<' ? strstr(name, " as ") : NULL;
 	if (trait && !memchr(type, ':', trait - type))
 		type = trait + strlen(" as ");
+	type += strspn(type, "&*[");
+	type += text_starts_with(type, "mut ") ? strlen("mut ") : 0;
 	return MATCHES(type, strlen(type), rust_libraries);
 }
 
@@ -192,7 +233,8 @@ enum function_role role_of_function(const char *name)
 
 bool role_is_runtime_source(const char *path)
 {
-	return strstr(path, "/include/c++/") || text_starts_with(path, "/rustc/") ||
+	return strstr(path, "/include/c++/") || strstr(path, "/bits/string_fortified.h") ||
+	       strstr(path, "/bits/stdio2.h") || text_starts_with(path, "/rust/deps/") || text_starts_with(path, "/rustc/") ||
 	       strstr(path, "/rustlib/src/") || text_starts_with(path, "/usr/src/rustc-");
 }
 
@@ -215,4 +257,44 @@ bool role_is_forwarded(const struct profile *profile, const struct profile_frame
 			return true;
 	}
 	return false;
+}
+
+static bool is_allocators_insides(const struct profile *profile, uint32_t stack)
+{
+	uint32_t mapping = stack_frame(profile, stack)->mapping;
+	for (int step = 0; step <= MAX_UNNAMED_IN_ALLOCATOR && stack; step++) {
+		const struct profile_function *function = stack_function(profile, stack);
+		if (function->named || stack_frame(profile, stack)->mapping != mapping)
+			return function->role == ROLE_ALLOCATOR &&
+			       stack_frame(profile, stack)->mapping == mapping;
+		stack = profile->stacks.items[stack].parent;
+	}
+	return false;
+}
+
+void roles_assign_blame(struct profile *profile)
+{
+	// With nothing but the runtime on a stack, its innermost function is the best answer.
+	struct candidates {
+		uint32_t own, fallback;
+	};
+	CLEANUP(drop_free) struct candidates *all = xcalloc(profile->stacks.count, sizeof(*all));
+	for (uint32_t i = 1; i < profile->stacks.count; i++) {
+		struct profile_stack *stack = &profile->stacks.items[i];
+		const struct profile_function *function = stack_function(profile, i);
+		struct candidates *found = &all[i];
+		// What lies outside these is start-up code, even where it has no name.
+		if (function->role != ROLE_MARKER && strcmp(function->name, "_start") != 0 &&
+		    strcmp(function->name, "__libc_start_main") != 0) {
+			*found = all[stack->parent];
+			bool is_own = function->role == ROLE_PROGRAM &&
+				      !stack_frame(profile, i)->in_runtime &&
+				      !is_allocators_insides(profile, i);
+			if (is_own || function->role == ROLE_PROFILER)
+				found->own = i;
+			else if (function->role != ROLE_ALLOCATOR)
+				found->fallback = i;
+		}
+		stack->blamed = found->own ? found->own : found->fallback ? found->fallback : i;
+	}
 }

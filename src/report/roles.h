@@ -11,3 +11,6 @@ bool role_is_runtime_library(const char *path);
 
 // Whether cairn's client calls this frame's function on the program's behalf, not its own.
 bool role_is_forwarded(const struct profile *profile, const struct profile_frame *frame);
+
+// Fills in each stack's blamed part.
+void roles_assign_blame(struct profile *profile);

@@ -4,42 +4,24 @@
 
 #include <string.h>
 
-// How many unnamed frames may lie between an allocator's entry point and its call of malloc().
-#define MAX_UNNAMED_IN_ALLOCATOR 3
-
-static bool is_allocators_insides(const struct profile *profile, uint32_t stack)
-{
-	uint32_t mapping = stack_frame(profile, stack)->mapping;
-	for (int step = 0; step <= MAX_UNNAMED_IN_ALLOCATOR && stack; step++) {
-		const struct profile_function *function = stack_function(profile, stack);
-		if (function->named || stack_frame(profile, stack)->mapping != mapping)
-			return function->role == ROLE_ALLOCATOR &&
-			       stack_frame(profile, stack)->mapping == mapping;
-		stack = profile->stacks.items[stack].parent;
-	}
-	return false;
-}
-
-uint32_t stack_blame(const struct profile *profile, uint32_t stack)
-{
-	// With nothing but the runtime on the stack, its innermost function is the best answer.
-	uint32_t fallback = 0;
-	for (uint32_t at = stack; at; at = profile->stacks.items[at].parent) {
-		enum function_role role = stack_function(profile, at)->role;
-		if (role == ROLE_MARKER || !strcmp(stack_function(profile, at)->name, "_start"))
-			break;
-		if (role == ROLE_PROGRAM && !stack_frame(profile, at)->in_runtime &&
-		    !is_allocators_insides(profile, at))
-			return at;
-		if (!fallback && role != ROLE_ALLOCATOR && role != ROLE_PROFILER)
-			fallback = at;
-	}
-	return fallback ? fallback : stack;
-}
-
 uint32_t selection_self_stack(const struct selection *selection, uint32_t stack)
 {
 	return selection->metric == METRIC_CPU ? stack : stack_blame(selection->profile, stack);
+}
+
+struct selection selection_blamed(const struct selection *selection)
+{
+	const struct profile *profile = selection->profile;
+	struct selection blamed = *selection;
+	blamed.process_selected = xcalloc(profile->processes.count, sizeof(bool));
+	for (size_t i = 0; i < profile->processes.count; i++)
+		blamed.process_selected[i] = selection->process_selected[i];
+	memset(&blamed.stacks, 0, sizeof(blamed.stacks));
+	VEC_EACH(selected, &selection->stacks) {
+		VEC_PUSH(&blamed.stacks, *selected);
+		VEC_LAST(&blamed.stacks).stack = stack_blame(profile, selected->stack);
+	}
+	return blamed;
 }
 
 uint32_t *profile_line_keys(const struct profile *profile)

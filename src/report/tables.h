@@ -34,9 +34,9 @@ struct table table_by_process(const struct selection *selection);
 
 void table_deinit(struct table *table);
 
-// The part of a stack that ends at the frame to blame for an allocation: the innermost one that is
-// neither an allocator nor a standard container.
-uint32_t stack_blame(const struct profile *profile, uint32_t stack);
+// A copy in which each stack ends at its blamed frame, so that CPU time in libc, a standard library
+// or the kernel counts for the line that called it. Deinitialise it like any other selection.
+struct selection selection_blamed(const struct selection *selection);
 
 // The part of a stack that ends where its value counts as self: stack_blame() for memory, the
 // whole stack for CPU time.

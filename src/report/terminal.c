@@ -30,14 +30,14 @@ void report_view_detect(struct report_view *view, FILE *out)
 		ioctl(fileno(out), TIOCGWINSZ, &size);
 	unsigned long asked = columns ? strtoul(columns, NULL, 10) : 0;
 	view->width = MIN(asked ? asked : size.ws_col, MAX_WIDTH);
+	view->height = size.ws_row;
 	if (is_terminal && !view->width)
 		view->width = 80;
 }
 
 struct terminal terminal_for(const struct report_view *view, FILE *out)
 {
-	return (struct terminal){ out, view->color,
-				  view->width ? MAX(view->width, MIN_WIDTH) : DEFAULT_WIDTH };
+	return (struct terminal){ .out = out, .color = view->color, .width = view->width ? MAX(view->width, MIN_WIDTH) : DEFAULT_WIDTH };
 }
 
 unsigned terminal_print(struct terminal *terminal, enum style style, const char *format, ...)
@@ -49,25 +49,33 @@ unsigned terminal_print(struct terminal *terminal, enum style style, const char 
 	buf_vprintf(&raw, format, arguments);
 	va_end(arguments);
 	text_append_printable(&printable, buf_text(&raw), raw.size);
-	if (terminal->color && style != STYLE_PLAIN && printable.size)
+	if (terminal->out && terminal->color && style != STYLE_PLAIN && printable.size)
 		fprintf(terminal->out, "\033[%sm%s\033[0m", style_codes[style],
 			buf_text(&printable));
-	else
+	else if (terminal->out)
 		fputs(buf_text(&printable), terminal->out);
-	return text_columns(buf_text(&printable));
+	unsigned columns = text_columns(buf_text(&printable));
+	terminal->column += columns;
+	return columns;
 }
 
 void terminal_newline(struct terminal *terminal)
 {
-	putc('\n', terminal->out);
+	if (terminal->out)
+		putc('\n', terminal->out);
+	terminal->column = 0;
+	terminal->lines++;
 }
 
 void terminal_paragraph(struct terminal *terminal, enum style style, const char *label,
 			const char *text, size_t size)
 {
 	unsigned indent = terminal_print(terminal, style, "%s", label), column = indent;
-	for (const char *end = text + size; text < end;) {
-		const char *space = memchr(text, ' ', end - text);
+	for (const char *first = text, *end = text + size; text < end;) {
+		// A command stays in one piece, to be copied.
+		const char *space = text - first >= 5 && !memcmp(text - 5, "run: ", 5)
+					    ? NULL
+					    : memchr(text, ' ', end - text);
 		CLEANUP(drop_free) char *word = xstrndup(text, (space ? space : end) - text);
 		if (column > indent && column + 1 + text_columns(word) > terminal->width) {
 			terminal_newline(terminal);
@@ -83,6 +91,8 @@ void terminal_paragraph(struct terminal *terminal, enum style style, const char 
 void terminal_print_remarks(struct terminal *terminal, const struct remarks *remarks)
 {
 	VEC_EACH(remark, remarks) {
+		if (remark->level == REMARK_DEFINITION)
+			continue;
 		bool warns = remark->level == REMARK_WARNING;
 		terminal_paragraph(terminal, warns ? STYLE_WARN : STYLE_DIM,
 				   warns ? "warning: " : "note: ", remark->text,

@@ -15,9 +15,11 @@ enum style {
 };
 
 struct terminal {
-	FILE *out;
+	FILE *out; // NULL only counts.
 	bool color;
 	unsigned width; // Never 0.
+	unsigned column;
+	size_t lines; // Ended so far.
 };
 
 // Sets color and width as the stream, NO_COLOR and COLUMNS say.
@@ -40,7 +42,6 @@ void terminal_print_remarks(struct terminal *terminal, const struct remarks *rem
 // "1.50 MiB" or "12,345", with a minus sign where due.
 struct short_text figure_of(enum metric_unit unit, int64_t value);
 struct short_text figure_of_share(int64_t part, int64_t whole); // "12.3%"
-struct short_text figure_of_time(uint64_t ns);			// "1.25 s"
 // The 95% margin, as in "±12%", or "" if it is too small to matter.
 struct short_text figure_of_error(int64_t value, double variance);
 

@@ -4,11 +4,13 @@
 #include "base/text.h"
 #include "report/names.h"
 #include "report/tables.h"
+#include "report/task_rows.h"
 
 #define DEFAULT_ROWS 20
 #define DEFAULT_LINE_ROWS 10
 #define DEFAULT_TASK_ROWS 8
-#define TASK_NAME_COLUMNS 24
+#define FULL_HEADING_COLUMNS 64
+#define PEAK_DWARFS_LIVE 10
 
 void text_print_total(struct terminal *terminal, const struct selection *selection)
 {
@@ -19,7 +21,7 @@ void text_print_total(struct terminal *terminal, const struct selection *selecti
 		terminal_print(terminal, STYLE_DIM, " %s", error.text);
 }
 
-static void print_span(struct terminal *terminal, const struct selection *selection)
+void text_print_span(struct terminal *terminal, const struct selection *selection)
 {
 	if (selection->query->from.given || !selection->is_at_end)
 		terminal_print(terminal, STYLE_PLAIN, " from %s to %s",
@@ -31,7 +33,7 @@ static void print_cpu_heading(struct terminal *terminal, const struct selection 
 {
 	const struct profile_cpu *cpu = &selection->profile->cpu;
 	terminal_print(terminal, STYLE_BOLD, "CPU");
-	print_span(terminal, selection);
+	text_print_span(terminal, selection);
 	terminal_print(terminal, STYLE_PLAIN, ": ");
 	if (selection->total_events) {
 		terminal_print(terminal, STYLE_BOLD, "%s",
@@ -39,11 +41,11 @@ static void print_cpu_heading(struct terminal *terminal, const struct selection 
 					    : format_count(selection->total_events).text);
 		terminal_print(terminal, STYLE_PLAIN, "%s in ", cpu->is_time ? "" : " events");
 	}
-	terminal_print(terminal, STYLE_PLAIN, "%s samples",
-		       figure_of(UNIT_SAMPLES, selection->total).text);
-	if (*cpu->event)
+	terminal_print(terminal, STYLE_PLAIN, "%s sample%s",
+		       figure_of(UNIT_SAMPLES, selection->total).text, selection->total == 1 ? "" : "s");
+	if (*cpu->event && (!cpu->is_time || terminal->width >= FULL_HEADING_COLUMNS))
 		terminal_print(terminal, STYLE_PLAIN, " of %s", cpu->event);
-	if (cpu->frequency_hz)
+	if (cpu->frequency_hz && terminal->width >= FULL_HEADING_COLUMNS)
 		terminal_print(terminal, STYLE_PLAIN, " at %s Hz",
 			       format_count(cpu->frequency_hz).text);
 }
@@ -63,7 +65,7 @@ static void print_heap_heading(struct terminal *terminal, const struct selection
 		terminal_print(terminal, STYLE_PLAIN, " at %s",
 			       format_duration(selection->to_ns).text);
 	else
-		print_span(terminal, selection);
+		text_print_span(terminal, selection);
 	terminal_print(terminal, STYLE_PLAIN, ": ");
 	text_print_total(terminal, selection);
 	if (metric_info(metric)->unit == UNIT_BYTES)
@@ -82,58 +84,6 @@ void text_print_heading(struct text_report *text, const struct selection *select
 		terminal_print(&text->terminal, STYLE_WARN, " (%s lost)",
 			       format_count(selection->quality.lost).text);
 	terminal_newline(&text->terminal);
-}
-
-static char *task_label(const struct profile *profile, uint32_t key, bool by_process)
-{
-	const char *name =
-		by_process ? profile->processes.items[key].name : profile->threads.items[key].name;
-	int32_t id =
-		by_process ? profile->processes.items[key].pid : profile->threads.items[key].tid;
-	CLEANUP(drop_free) char *fitted = text_fit(*name ? name : "thread", TASK_NAME_COLUMNS);
-	return xasprintf("%s (%d)", fitted, id);
-}
-
-// Empty unless it says more than the total, or for threads than the processes, would.
-static struct table table_of_tasks(const struct selection *selection, bool by_process)
-{
-	struct table processes = table_by_process(selection);
-	if (by_process) {
-		processes.count = processes.count > 1 ? processes.count : 0;
-		return processes;
-	}
-	struct table threads = table_by_thread(selection);
-	threads.count = threads.count > processes.count ? threads.count : 0;
-	table_deinit(&processes);
-	return threads;
-}
-
-void text_print_shares(struct text_report *text, const struct selection *selection, bool by_process)
-{
-	struct terminal *terminal = &text->terminal;
-	CLEANUP(table_deinit) struct table table = table_of_tasks(selection, by_process);
-	if (!table.count)
-		return;
-	unsigned column = terminal_print(
-		terminal, STYLE_DIM, "  %s by %s: ",
-		selection->metric == METRIC_CPU ? "time" : metric_info(selection->metric)->name,
-		by_process ? "process" : "thread");
-	size_t shown = 0;
-	for (; shown < table.count; shown++) {
-		const struct table_row *row = &table.items[shown];
-		CLEANUP(drop_free) char *label = task_label(text->profile, row->key, by_process);
-		CLEANUP(drop_free)
-		char *item = xasprintf("%s%s %s", shown ? ", " : "", label,
-				       selection->metric == METRIC_CPU
-					       ? figure_of_share(row->self, selection->total).text
-					       : figure_of(UNIT_BYTES, row->self).text);
-		if (shown && column + text_columns(item) + strlen(", 1000 more") > terminal->width)
-			break;
-		column += terminal_print(terminal, STYLE_PLAIN, "%s", item);
-	}
-	if (shown < table.count)
-		terminal_print(terminal, STYLE_DIM, ", %zu more", table.count - shown);
-	terminal_newline(terminal);
 }
 
 // Growth may be negative, so its shares would mislead.
@@ -177,12 +127,16 @@ static void print_section(struct text_report *text, const struct listing *listin
 static void print_lines(struct text_report *text, const struct selection *selection)
 {
 	bool is_cpu = selection->metric == METRIC_CPU;
-	CLEANUP(table_deinit) struct table table = table_by_line(selection);
+	CLEANUP(selection_deinit) struct selection blamed = selection_blamed(selection);
+	CLEANUP(table_deinit) struct table table = table_by_line(&blamed);
 	CLEANUP(listing_deinit)
-	struct listing listing = value_listing(selection, is_cpu ? "HOTTEST LINE" : "CALL SITE");
+	struct listing listing =
+		value_listing(selection, is_cpu ? "HOTTEST LINE, WITH ITS LIBRARY CALLS" : "CALL SITE");
 	size_t rows = text_rows(text, is_cpu ? DEFAULT_LINE_ROWS : DEFAULT_ROWS);
 	for (size_t i = 0; i < table.count && listing.rows.count < rows; i++) {
-		if (!is_cpu || text->profile->frames.items[table.items[i].key].line)
+		const struct profile_frame *frame = &text->profile->frames.items[table.items[i].key];
+		bool is_minor = frame->in_runtime && table.items[i].self <= selection->total / 100;
+		if (!is_cpu || (frame->line && !is_minor))
 			fill_value(listing_add_stack(&listing, table.items[i].stack), selection,
 				   &table.items[i]);
 	}
@@ -209,17 +163,14 @@ static void print_functions(struct text_report *text, const struct selection *se
 static void print_tasks(struct text_report *text, const struct selection *selection,
 			bool by_process)
 {
-	CLEANUP(table_deinit) struct table table = table_of_tasks(selection, by_process);
+	size_t rows = text_rows(text, DEFAULT_TASK_ROWS);
+	CLEANUP(task_rows_deinit) struct task_rows tasks = task_rows_of(selection, by_process, rows);
 	CLEANUP(listing_deinit)
 	struct listing listing = value_listing(selection, by_process ? "PROCESS" : "THREAD");
-	size_t count = MIN(table.count, text_rows(text, DEFAULT_TASK_ROWS));
-	char **labels = xcalloc(count, sizeof(*labels));
-	for (size_t i = 0; i < count; i++) {
-		labels[i] = task_label(text->profile, table.items[i].key, by_process);
-		fill_value(listing_add_name(&listing, labels[i]), selection, &table.items[i]);
-	}
-	print_section(text, &listing, table.count);
-	names_free(labels, count);
+	for (size_t i = 0; i < MIN(tasks.count, rows); i++)
+		fill_value(listing_add_name(&listing, tasks.items[i].label), selection,
+			   &tasks.items[i].sums);
+	print_section(text, &listing, tasks.count);
 }
 
 static struct error *refuse_function(const struct profile *profile, const char *typed)
@@ -254,39 +205,58 @@ static struct error *find_functions(const struct profile *profile, const char *t
 	return found ? NULL : refuse_function(profile, typed);
 }
 
-static void print_remarks(struct text_report *text, const struct remarks *remarks)
+void text_print_remarks(struct text_report *text, const struct remarks *remarks)
 {
-	if (remarks->count)
+	bool any = false;
+	VEC_EACH(remark, remarks)
+		any |= remark->level != REMARK_DEFINITION;
+	if (any)
 		terminal_newline(&text->terminal);
 	terminal_print_remarks(&text->terminal, remarks);
 }
 
-// With no metric given, a function that only ever used CPU time is shown by that.
+// The part of a metric that passes through the wanted functions, or all of it.
+static int64_t weigh(const struct report *report, enum metric metric, const bool *wanted)
+{
+	CLEANUP(selection_deinit) struct selection selection = { 0 };
+	error_destroy(query_run_metric(report->profile, report->query, metric, &selection));
+	if (!wanted || !selection.stacks.count)
+		return selection.total;
+	CLEANUP(table_deinit) struct table table = table_of_lines_in(&selection, wanted);
+	int64_t sum = 0;
+	VEC_EACH(row, &table)
+		sum = MAX(sum, row->total);
+	return sum;
+}
+
+// With no metric given, takes the first that has something to show.
 static enum metric choose_metric(const struct report *report, const bool *wanted)
 {
-	const struct profile *profile = report->profile;
-	if (report->query->metric)
-		return report->query->metric;
-	static const enum metric candidates[] = { METRIC_LIVE, METRIC_PEAK, METRIC_ALLOCATED,
-						  METRIC_CPU };
-	for (size_t i = 0; i < ARRAY_SIZE(candidates); i++) {
-		CLEANUP(selection_deinit) struct selection selection = { 0 };
-		error_destroy(query_run_metric(profile, report->query, candidates[i], &selection));
-		if (!selection.stacks.count)
-			continue;
-		CLEANUP(table_deinit)
-		struct table table =
-			wanted ? table_of_lines_in(&selection, wanted) : (struct table){ 0 };
-		if (!wanted || table.count)
-			return candidates[i];
+	const struct query *query = report->query;
+	if (query->metric)
+		return query->metric;
+	if (!query->from.given) {
+		int64_t live = weigh(report, METRIC_LIVE, wanted);
+		if (!query->at.given && !query->to.given &&
+		    weigh(report, METRIC_PEAK, wanted) / PEAK_DWARFS_LIVE > live)
+			return METRIC_PEAK;
+		if (live)
+			return METRIC_LIVE;
 	}
-	return query_default_metric(profile);
+	if (weigh(report, METRIC_ALLOCATED, wanted))
+		return METRIC_ALLOCATED;
+	return weigh(report, METRIC_CPU, wanted) ? METRIC_CPU
+						 : query_default_metric(report->profile);
 }
 
 static struct error *print_metric(struct text_report *text, const struct report *report)
 {
 	const struct report_view *view = text->view;
 	const char *function = view->callers ? view->callers : view->lines;
+	// Heap stacks end before the call of malloc(), so every one of them is its caller.
+	if (view->callers && !strcmp(function, "malloc") && report->query->metric != METRIC_CPU &&
+	    text->profile->sites.count)
+		function = NULL;
 	CLEANUP(drop_free)
 	bool *wanted = function ? xcalloc(text->profile->functions.count, sizeof(bool)) : NULL;
 	struct error *err = function ? find_functions(text->profile, function, wanted) : NULL;
@@ -313,7 +283,7 @@ static struct error *print_metric(struct text_report *text, const struct report 
 		print_tasks(text, &selection, true);
 		print_tasks(text, &selection, false);
 	}
-	print_remarks(text, &remarks);
+	text_print_remarks(text, &remarks);
 	return NULL;
 }
 
@@ -328,6 +298,5 @@ struct error *report_write_text(const struct report *report, FILE *out)
 	if (err)
 		return err;
 	text_print_overview(&text, &overview);
-	print_remarks(&text, &overview.remarks);
 	return NULL;
 }

@@ -23,9 +23,10 @@ void text_print_heading(struct text_report *text, const struct selection *select
 // "1.50 MiB", or "1.50 MiB ±12%" where the error matters.
 void text_print_total(struct terminal *terminal, const struct selection *selection);
 
-// The largest processes or threads on one line, if there are several.
-void text_print_shares(struct text_report *text, const struct selection *selection,
-		       bool by_process);
+// " from 1.00 s to 2.00 s", or nothing for the whole run.
+void text_print_span(struct terminal *terminal, const struct selection *selection);
+
+void text_print_remarks(struct text_report *text, const struct remarks *remarks);
 
 // text_overview.c
 
@@ -39,6 +40,7 @@ void text_print_chart(struct text_report *text, const struct selection *live);
 // text_tree.c
 
 void text_print_tree(struct text_report *text, const struct selection *selection);
+// With `wanted` NULL, it starts from each blamed function.
 void text_print_callers(struct text_report *text, const struct selection *selection,
 			const bool *wanted);
 

@@ -37,13 +37,10 @@ static void print_row(struct terminal *terminal, const int64_t *sizes, size_t co
 
 void text_print_chart(struct text_report *text, const struct selection *live)
 {
-	const struct query *query = live->query;
 	size_t levels = 0;
 	VEC_EACH(level, &text->profile->levels)
 		levels += selection_has_heap(live, &text->profile->heaps.items[level->heap]);
-	// Sizes over time are those of whole heaps, and would not fit a narrower selection.
-	if (levels < MIN_LEVELS || query->focus.count || query->ignore.count ||
-	    query->threads.count)
+	if (levels < MIN_LEVELS || query_splits_processes(live->query))
 		return;
 	struct terminal *terminal = &text->terminal;
 	int64_t sizes[MAX_COLUMNS], highest = 1;

@@ -3,6 +3,7 @@
 #include "report/memory.h"
 #include "report/names.h"
 #include "report/tables.h"
+#include "report/task_rows.h"
 #include "report/text.h"
 
 #include <math.h>
@@ -10,8 +11,14 @@
 
 #define ROWS_WHEN_SHARED 6
 #define ROWS_WHEN_ALONE 10
+#define FEWEST_ROWS 4
+#define DEFAULT_HEIGHT 40
+#define TASKS_BEFORE_MERGING 4
 #define SUSPECT_ROWS 3
 #define OTHER_HEAP_ROWS 3
+#define SMALLEST_MAPPINGS MIB // Every runtime maps a few pages.
+// What is live at the end competes for rows with at least this weight, however small it is.
+#define LEAST_WEIGHT_OF_LIVE 0.15
 
 enum {
 	PEAK,
@@ -20,26 +27,54 @@ enum {
 	HEAP_COLUMNS
 };
 
-static void print_title(struct text_report *text)
+static size_t count_pids(const struct profile *profile)
 {
-	const struct profile *profile = text->profile;
 	CLEANUP(map_deinit) struct map pids = { 0 };
 	VEC_EACH(process, &profile->processes)
 		map_insert(&pids, (uint32_t)process->pid);
+	return pids.count;
+}
+
+static void print_title(struct text_report *text)
+{
+	const struct profile *profile = text->profile;
+	size_t pids = count_pids(profile);
 	CLEANUP(drop_free)
-	char *facts = pids.count == 1 ? xasprintf("pid %d", profile->processes.items[0].pid)
-				      : xasprintf("%zu processes", pids.count);
+	char *facts = pids == 1 ? xasprintf("pid %d", profile->processes.items[0].pid)
+				: xasprintf("%zu processes", pids);
 	const char *title = profile->command;
-	if (!*title && pids.count == 1)
+	if (!*title && pids == 1)
 		title = *VEC_LAST(&profile->processes).command
 				? VEC_LAST(&profile->processes).command
 				: VEC_LAST(&profile->processes).name;
 	CLEANUP(drop_free)
-	char *fitted = text_fit(*title ? title : profile->path, text->terminal.width - 28);
+	char *fitted = text_fit_start(*title ? title : profile->path, text->terminal.width - 28);
 	terminal_print(&text->terminal, STYLE_BOLD, "%s", fitted);
 	terminal_print(&text->terminal, STYLE_DIM, "  %s, %s",
 		       format_duration(profile->duration_ns).text, facts);
 	terminal_newline(&text->terminal);
+}
+
+// Goes on to a new line if `columns` more would not fit.
+static void continue_line(struct terminal *terminal, const char *separator, unsigned columns)
+{
+	terminal_print(terminal, STYLE_PLAIN, "%s", separator);
+	if (terminal->column + 1 + columns > terminal->width) {
+		terminal_newline(terminal);
+		terminal_print(terminal, STYLE_PLAIN, " ");
+	}
+	terminal_print(terminal, STYLE_PLAIN, " ");
+}
+
+static void print_total(struct terminal *terminal, const char *separator, const char *label,
+			const struct selection *selection)
+{
+	struct short_text error = figure_of_error(selection->total, selection->variance);
+	continue_line(terminal, separator,
+		      strlen(label) + strlen(figure_of(UNIT_BYTES, selection->total).text) +
+			      strlen(error.text) + strlen(" ,"));
+	terminal_print(terminal, STYLE_PLAIN, "%s ", label);
+	text_print_total(terminal, selection);
 }
 
 void text_print_heap_totals(struct terminal *terminal, const struct overview *overview)
@@ -47,13 +82,12 @@ void text_print_heap_totals(struct terminal *terminal, const struct overview *ov
 	bool is_default = !strcmp(overview->live.heap, PROFILE_DEFAULT_HEAP);
 	terminal_print(terminal, STYLE_BOLD, "Heap%s%s", is_default ? "" : " ",
 		       is_default ? "" : overview->live.heap);
-	terminal_print(terminal, STYLE_PLAIN, ": %s ",
-		       overview->peak.process_count > 1 ? "sum of peaks" : "peak");
-	text_print_total(terminal, &overview->peak);
-	terminal_print(terminal, STYLE_PLAIN, ", live %s ", selection_moment(&overview->live).text);
-	text_print_total(terminal, &overview->live);
-	terminal_print(terminal, STYLE_PLAIN, ", allocated ");
-	text_print_total(terminal, &overview->allocated);
+	print_total(terminal, ":", overview->peak.process_count > 1 ? "sum of peaks" : "peak",
+		    &overview->peak);
+	CLEANUP(drop_free) char *live = xasprintf("live %s", selection_moment(&overview->live).text);
+	print_total(terminal, ",", live, &overview->live);
+	print_total(terminal, ",", "allocated", &overview->allocated);
+	text_print_span(terminal, &overview->allocated);
 	if (overview->live.quality.lost)
 		terminal_print(terminal, STYLE_WARN, " (%s lost)",
 			       format_count(overview->live.quality.lost).text);
@@ -70,13 +104,45 @@ static void print_block_counts(struct terminal *terminal, const struct overview 
 	terminal_print(terminal, STYLE_DIM, "  %s allocation%s",
 		       figure_of(UNIT_BLOCKS, blocks).text, blocks == 1 ? "" : "s");
 	if (overview->temporary.total > blocks / 100)
-		terminal_print(terminal, STYLE_DIM, ", %s of them temporary",
+		terminal_print(terminal, STYLE_DIM, ", %s temporary",
 			       figure_of_share(overview->temporary.total, blocks).text);
-	if (interval > 1)
-		terminal_print(terminal, STYLE_DIM, "; estimated from a sample every %s",
-			       format_size(interval).text);
-	else if (interval)
-		terminal_print(terminal, STYLE_DIM, "; exact");
+	if (interval) {
+		CLEANUP(drop_free)
+		char *method = interval == 1 ? xstrdup("exact")
+					     : xasprintf("estimated from a sample every %s",
+							 format_size(interval).text);
+		continue_line(terminal, ";", strlen(method));
+		terminal_print(terminal, STYLE_DIM, "%s", method);
+	}
+	terminal_newline(terminal);
+}
+
+// The largest processes or threads on one line, if there are several.
+static void print_shares(struct terminal *terminal, const struct selection *selection,
+			 bool by_process)
+{
+	CLEANUP(task_rows_deinit)
+	struct task_rows tasks = task_rows_of(selection, by_process, TASKS_BEFORE_MERGING);
+	if (!tasks.count)
+		return;
+	bool is_cpu = selection->metric == METRIC_CPU;
+	terminal_print(terminal, STYLE_DIM, "  %s by %s: ",
+		       is_cpu ? "time" : metric_info(selection->metric)->name,
+		       by_process ? "process" : "thread");
+	size_t shown = 0;
+	for (; shown < tasks.count; shown++) {
+		int64_t value = tasks.items[shown].sums.self;
+		CLEANUP(drop_free)
+		char *item = xasprintf("%s%s %s", shown ? ", " : "", tasks.items[shown].label,
+				       is_cpu ? figure_of_share(value, selection->total).text
+					      : figure_of(UNIT_BYTES, value).text);
+		size_t reserved = shown + 1 < tasks.count ? strlen(", 1000 more") : 0;
+		if (shown && terminal->column + text_columns(item) + reserved > terminal->width)
+			break;
+		terminal_print(terminal, STYLE_PLAIN, "%s", item);
+	}
+	if (shown < tasks.count)
+		terminal_print(terminal, STYLE_DIM, ", %zu more", tasks.count - shown);
 	terminal_newline(terminal);
 }
 
@@ -85,15 +151,6 @@ struct site {
 	uint32_t stack;
 	const struct table_row *rows[HEAP_COLUMNS];
 };
-
-static const struct table_row *find_row(const struct table *table, uint32_t key)
-{
-	VEC_EACH(row, table) {
-		if (row->key == key)
-			return row;
-	}
-	return NULL;
-}
 
 static int compare_sites(const void *left, const void *right)
 {
@@ -107,23 +164,59 @@ static int compare_sites(const void *left, const void *right)
 	return COMPARE(a->stack, b->stack);
 }
 
-// Takes turns among the columns, so that the largest of each is there.
-static size_t pick_sites(const struct table *tables, struct site *sites, size_t wanted)
+static double claim_to_a_row(const struct overview *overview, int column,
+			     const struct table_row *row, bool is_largest)
+{
+	const struct profile *profile = overview->profile;
+	const struct selection *whole = column == PEAK	 ? &overview->peak
+					: column == LIVE ? &overview->live
+							 : &overview->allocated;
+	double claim = (double)row->self / (double)whole->total;
+	if (column != LIVE)
+		return claim + is_largest;
+	// What a runtime keeps to the end is seldom a leak, and one or two samples are mere chance.
+	double weight = fmin((double)whole->total / fmax((double)overview->peak.total, 1), 1);
+	if (stack_frame(profile, row->stack)->in_runtime ||
+	    margin_of(row->variance) * 2 > (double)row->self)
+		return claim * weight;
+	return claim * fmax(weight, LEAST_WEIGHT_OF_LIVE) + is_largest;
+}
+
+// Takes the largest site of each column, and then those with the largest share of theirs.
+static size_t pick_sites(const struct overview *overview, const struct table *tables,
+			 struct site *sites, size_t wanted)
 {
 	CLEANUP(map_deinit) struct map picked = { 0 };
-	size_t ranks = MAX(tables[PEAK].count, MAX(tables[LIVE].count, tables[ALLOCATED].count));
-	for (size_t turn = 0; turn < ranks * HEAP_COLUMNS && picked.count < wanted; turn++) {
-		const struct table *table = &tables[turn % HEAP_COLUMNS];
-		const struct table_row *row = turn / HEAP_COLUMNS < table->count
-						      ? &table->items[turn / HEAP_COLUMNS]
-						      : NULL;
-		if (!row || map_find(&picked, row->key))
-			continue;
-		struct site *site = &sites[picked.count];
-		map_insert(&picked, row->key);
-		site->stack = row->stack;
-		for (int column = 0; column < HEAP_COLUMNS; column++)
-			site->rows[column] = find_row(&tables[column], row->key);
+	size_t next[HEAP_COLUMNS] = { 0 };
+	while (picked.count < wanted) {
+		const struct table_row *best = NULL;
+		double best_claim = 0;
+		for (int column = 0; column < HEAP_COLUMNS; column++) {
+			const struct table *table = &tables[column];
+			while (next[column] < table->count &&
+			       map_find(&picked, table->items[next[column]].key))
+				next[column]++;
+			if (next[column] == table->count)
+				continue;
+			const struct table_row *row = &table->items[next[column]];
+			double claim = claim_to_a_row(overview, column, row, !next[column]);
+			if (!best || claim > best_claim) {
+				best = row;
+				best_claim = claim;
+			}
+		}
+		if (!best)
+			break;
+		size_t place = picked.count;
+		sites[place].stack = best->stack;
+		map_insert(&picked, best->key)->value = place;
+	}
+	for (int column = 0; column < HEAP_COLUMNS; column++) {
+		VEC_EACH(row, &tables[column]) {
+			const struct map_entry *place = map_find(&picked, row->key);
+			if (place)
+				sites[place->value].rows[column] = row;
+		}
 	}
 	return picked.count;
 }
@@ -147,7 +240,7 @@ static void print_call_sites(struct text_report *text, const struct overview *ov
 				  table_by_line(&overview->allocated) };
 	wanted = MIN(wanted, tables[PEAK].count + tables[LIVE].count + tables[ALLOCATED].count);
 	CLEANUP(drop_free) struct site *sites = xcalloc(wanted, sizeof(*sites));
-	size_t count = pick_sites(tables, sites, wanted);
+	size_t count = pick_sites(overview, tables, sites, wanted);
 	qsort(sites, count, sizeof(*sites), compare_sites);
 	CLEANUP(listing_deinit)
 	struct listing listing = { .profile = text->profile,
@@ -166,6 +259,7 @@ static void print_call_sites(struct text_report *text, const struct overview *ov
 static void add_suspects(struct text_report *text, struct listing *listing,
 			 const struct leak_suspects *suspects, bool names_heap)
 {
+	bool names_pid = count_pids(text->profile) > 1;
 	for (size_t i = 0; i < MIN(suspects->count, text_rows(text, SUSPECT_ROWS)); i++) {
 		const struct leak_suspect *suspect = &suspects->items[i];
 		const struct profile_heap *heap = &text->profile->heaps.items[suspect->heap];
@@ -177,9 +271,9 @@ static void add_suspects(struct text_report *text, struct listing *listing,
 						   0x1p62))
 				.text,
 			is_slow ? "h" : "s");
-		snprintf(row->cells[1].text, sizeof(row->cells[1].text), "now %.20s",
+		snprintf(row->cells[1].text, sizeof(row->cells[1].text), "%s %.20s", suspect->freed_at_exit ? "reached" : "now",
 			 figure_of(UNIT_BYTES, suspect->live_bytes).text);
-		if (text->profile->processes.count > 1)
+		if (names_pid)
 			snprintf(row->cells[2].text, sizeof(row->cells[2].text), "pid %d",
 				 text->profile->processes.items[heap->process].pid);
 		if (names_heap) {
@@ -217,7 +311,8 @@ static void print_other_heaps(struct text_report *text, const struct overview *o
 	     i++) {
 		const struct other_heap *heap = overview->other_heaps.items[i];
 		CLEANUP(table_deinit) struct table table = table_by_line(&heap->peak);
-		if (!table.count)
+		if (!table.count || (!strcmp(heap->query.heap, "mmap") && overview->has_heap &&
+				     heap->peak.total < (int64_t)SMALLEST_MAPPINGS))
 			continue;
 		struct listing_row *row = listing_add_stack(&listing, table.items[0].stack);
 		CLEANUP(drop_free) char *name = text_fit(heap->query.heap, 20);
@@ -229,36 +324,45 @@ static void print_other_heaps(struct text_report *text, const struct overview *o
 	listing_print(&listing, &text->terminal);
 }
 
+// Functions are ranked with the time that they spend in the runtime, which nobody means to edit.
 static void print_cpu(struct text_report *text, const struct selection *cpu, size_t wanted)
 {
-	CLEANUP(table_deinit) struct table functions = table_by_function(cpu);
-	CLEANUP(table_deinit) struct table lines = table_by_line(cpu);
-	CLEANUP(listing_deinit)
-	struct listing listing = { .profile = text->profile,
-				   .headers = { "SELF", "TOTAL" },
-				   .name_header = "FUNCTION, AND ITS HOTTEST LINE" };
-	CLEANUP(drop_free)
-	uint32_t *hottest = xcalloc(text->profile->functions.count, sizeof(*hottest));
+	const struct profile *profile = text->profile;
+	CLEANUP(selection_deinit) struct selection blamed = selection_blamed(cpu);
+	CLEANUP(table_deinit) struct table functions = table_by_function(&blamed);
+	CLEANUP(table_deinit) struct table lines = table_by_line(&blamed);
+	CLEANUP(drop_free) uint32_t *hottest = xcalloc(profile->functions.count, sizeof(*hottest));
 	for (size_t i = lines.count; i--;)
-		hottest[text->profile->frames.items[lines.items[i].key].function] =
-			lines.items[i].stack;
+		hottest[profile->frames.items[lines.items[i].key].function] = lines.items[i].stack;
+	CLEANUP(drop_free) int64_t *in_libraries = xcalloc(profile->functions.count, sizeof(int64_t));
+	VEC_EACH(selected, &cpu->stacks) {
+		uint32_t own = stack_blame(profile, selected->stack);
+		if (own != selected->stack)
+			in_libraries[stack_frame(profile, own)->function] += selected->value;
+	}
+	CLEANUP(listing_deinit)
+	struct listing listing = { .profile = profile,
+				   .headers = { "SELF", "+LIBS", "TOTAL" },
+				   .name_header = "FUNCTION, AND ITS HOTTEST LINE" };
 	for (size_t i = 0; i < MIN(functions.count, wanted) && functions.items[i].self; i++) {
 		const struct table_row *function = &functions.items[i];
 		struct listing_row *row = listing_add_stack(&listing, hottest[function->key]);
-		row->cells[0] = figure_of_share(function->self, cpu->total);
-		row->cells[1] = figure_of_share(function->total, cpu->total);
+		int64_t libraries = in_libraries[function->key];
+		row->cells[0] = figure_of_share(function->self - libraries, cpu->total);
+		if (libraries)
+			row->cells[1] = figure_of_share(libraries, cpu->total);
+		row->cells[2] = figure_of_share(function->total, cpu->total);
 	}
 	terminal_newline(&text->terminal);
 	text_print_heading(text, cpu);
 	listing_print(&listing, &text->terminal);
-	text_print_shares(text, cpu, true);
-	text_print_shares(text, cpu, false);
+	print_shares(&text->terminal, cpu, true);
+	print_shares(&text->terminal, cpu, false);
 }
 
-void text_print_overview(struct text_report *text, const struct overview *overview)
+static void print_sections(struct text_report *text, const struct overview *overview, size_t rows)
 {
-	size_t rows = text_rows(text, overview->has_heap && overview->has_cpu ? ROWS_WHEN_SHARED
-									      : ROWS_WHEN_ALONE);
+	const struct query *query = overview->query;
 	print_title(text);
 	if (overview->has_heap) {
 		terminal_newline(&text->terminal);
@@ -266,13 +370,35 @@ void text_print_overview(struct text_report *text, const struct overview *overvi
 		print_block_counts(&text->terminal, overview);
 		text_print_chart(text, &overview->live);
 		print_call_sites(text, overview, rows);
-		text_print_shares(text, &overview->peak, true);
+		print_shares(&text->terminal, &overview->peak, true);
 	}
 	print_other_heaps(text, overview);
 	print_suspects(text, overview);
-	if (text->profile->memory.readings.count)
+	if (text->profile->memory.readings.count && !query_splits_processes(query)) {
 		terminal_newline(&text->terminal);
-	memory_write_text(&text->terminal, text->profile, overview->query);
+		memory_write_text(&text->terminal, text->profile, query);
+	}
 	if (overview->has_cpu)
 		print_cpu(text, &overview->cpu, rows);
+	text_print_remarks(text, &overview->remarks);
+}
+
+// A trial run counts the lines, and the tables give up rows if they do not fit the screen.
+static size_t rows_that_fit(const struct text_report *text, const struct overview *overview)
+{
+	size_t tables = overview->has_heap && overview->has_cpu ? 2 : 1;
+	size_t rows = tables == 2 ? ROWS_WHEN_SHARED : ROWS_WHEN_ALONE;
+	struct text_report trial = *text;
+	trial.terminal.out = NULL;
+	print_sections(&trial, overview, rows);
+	// The last line is the shell's prompt.
+	size_t height = text->view->height ? text->view->height - 1 : DEFAULT_HEIGHT;
+	size_t excess = trial.terminal.lines - MIN(height, trial.terminal.lines);
+	return rows - MIN((excess + tables - 1) / tables, rows - FEWEST_ROWS);
+}
+
+void text_print_overview(struct text_report *text, const struct overview *overview)
+{
+	print_sections(text, overview,
+		       text->view->top ? text->view->top : rows_that_fit(text, overview));
 }

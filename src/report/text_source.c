@@ -6,12 +6,12 @@
 #include "report/text.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/stat.h>
 
 #define MAX_SOURCE_BYTES (64 * MIB)
 #define CONTEXT_LINES 3
 #define TAB_COLUMNS 4
-#define FIGURE_COLUMNS 10
 
 struct costed_line {
 	const struct profile_frame *frame;
@@ -78,7 +78,12 @@ static char *source_line(const struct source *source, uint64_t number, unsigned 
 				buf_putc(&line, byte);
 		}
 	}
-	return text_fit(buf_text(&line), width);
+	return text_fit_start(buf_text(&line), width);
+}
+
+static int figure_columns(const struct selection *selection)
+{
+	return selection->metric == METRIC_CPU ? 7 : 10;
 }
 
 static void print_line(struct text_report *text, const struct selection *selection,
@@ -87,22 +92,21 @@ static void print_line(struct text_report *text, const struct selection *selecti
 	struct terminal *terminal = &text->terminal;
 	enum metric_unit unit = metric_info(selection->metric)->unit;
 	unsigned used =
-		terminal_print(terminal, STYLE_BOLD, "  %*s  %*s  %6s", FIGURE_COLUMNS,
+		terminal_print(terminal, STYLE_BOLD, "  %*s  %*s  %6s", figure_columns(selection),
 			       cost && cost->self ? figure_of(unit, cost->self).text : "",
-			       FIGURE_COLUMNS, cost ? figure_of(unit, cost->total).text : "",
+			       figure_columns(selection), cost ? figure_of(unit, cost->total).text : "",
 			       cost && selection->metric != METRIC_GROWTH
 				       ? figure_of_share(cost->total, selection->total).text
 				       : "");
-	used += terminal_print(terminal, STYLE_DIM, "  %5s",
-			       number ? format_count(number).text : "?");
+	used += terminal_print(terminal, STYLE_DIM, "  %5.0" PRIu64, number);
 	CLEANUP(drop_free)
-	char *code = source_line(source, number, MAX(terminal->width, used + 40) - used - 2);
+	char *code = source_line(source, number, MAX(terminal->width, used + 22) - used - 2);
 	if (*code)
 		terminal_print(terminal, cost ? STYLE_PLAIN : STYLE_DIM, "  %s", code);
 	terminal_newline(terminal);
 }
 
-static void print_file_heading(struct text_report *text, const struct profile_frame *frame)
+static void print_file_heading(struct text_report *text, const struct selection *selection, const struct profile_frame *frame)
 {
 	struct terminal *terminal = &text->terminal;
 	CLEANUP(drop_free)
@@ -113,8 +117,8 @@ static void print_file_heading(struct text_report *text, const struct profile_fr
 	terminal_print(terminal, STYLE_PLAIN, "  %s",
 		       *frame->file ? frame->file : "(no source lines)");
 	terminal_newline(terminal);
-	terminal_print(terminal, STYLE_DIM, "  %*s  %*s  %6s  %5s", FIGURE_COLUMNS, "SELF",
-		       FIGURE_COLUMNS, "TOTAL", "SHARE", "LINE");
+	terminal_print(terminal, STYLE_DIM, "  %*s  %*s  %6s  %5s", figure_columns(selection), "SELF",
+		       figure_columns(selection), "TOTAL", "SHARE", "LINE");
 	terminal_newline(terminal);
 }
 
@@ -134,14 +138,14 @@ static void print_file(struct text_report *text, const struct selection *selecti
 	else if (source.is_newer)
 		remarks_add(remarks, REMARK_INFO, NULL, "%s was modified after the recording",
 			    path);
-	print_file_heading(text, lines[0].frame);
+	print_file_heading(text, selection, lines[0].frame);
 	uint64_t printed = 0;
 	for (size_t i = 0; i < count; i++) {
 		uint64_t number = lines[i].frame->line;
 		uint64_t context = number && number < source.starts.count ? CONTEXT_LINES : 0;
 		uint64_t first = MAX(number, context + 1) - context;
 		if (printed && context && first > printed + 1 + CONTEXT_LINES) {
-			terminal_print(&text->terminal, STYLE_DIM, "%*s", 2 * FIGURE_COLUMNS + 19,
+			terminal_print(&text->terminal, STYLE_DIM, "%*s", 2 * figure_columns(selection) + 19,
 				       "...");
 			terminal_newline(&text->terminal);
 		} else if (printed && context) {

@@ -14,6 +14,7 @@ struct tree_printer {
 	const struct selection *selection;
 	struct call_tree tree;
 	bool bottom_up;
+	int64_t smallest; // Branches below this are of no interest.
 	bool *shown; // By node.
 	struct interner prefixes;
 	struct listing listing;
@@ -30,7 +31,8 @@ static int compare_candidates(const void *left, const void *right)
 	return a->size != b->size ? COMPARE(b->size, a->size) : COMPARE(a->node, b->node);
 }
 
-// A frame of a runtime, or a recursive call, that only leads on to one other takes no row.
+// A frame that tells little (a runtime's, an unnamed one, a recursive call) takes no row if nearly
+// all of its value goes on to one other.
 static bool is_passage(const struct tree_printer *printer, uint32_t index)
 {
 	const struct profile *profile = printer->text->profile;
@@ -40,13 +42,15 @@ static bool is_passage(const struct tree_printer *printer, uint32_t index)
 	const struct profile_function *function = &profile->functions.items[node->function];
 	bool is_runtime = profile->frames.items[node->frame].in_runtime ||
 			  function->role == ROLE_LIBRARY || !strcmp(function->name, "_start");
-	bool leads_on =
-		node->first_child
-			? !node->self && !printer->tree.items[node->first_child].next_sibling
-			: printer->bottom_up;
-	return leads_on &&
-	       (is_runtime || (node->first_child &&
-			       node->function == printer->tree.items[node->parent].function));
+	if (!node->first_child)
+		return printer->bottom_up && is_runtime;
+	const struct call_node *child = &printer->tree.items[node->first_child];
+	bool has_rival = child->next_sibling &&
+			 (printer->text->view->top == TOP_ALL ||
+			  llabs(printer->tree.items[child->next_sibling].total) >= printer->smallest);
+	bool leads_on = !has_rival && llabs(node->total - child->total) <= llabs(node->total) / 50;
+	return leads_on && (is_runtime || !function->named ||
+			    node->function == printer->tree.items[node->parent].function);
 }
 
 // Marks the largest nodes, each with the path that leads to it.
@@ -56,9 +60,10 @@ static void choose_nodes(struct tree_printer *printer)
 	int64_t size = 0;
 	VEC_EACH(node, &printer->tree)
 		size += llabs(node->self);
+	printer->smallest = size / SMALLEST_SHARE;
 	CLEANUP(drop_vec) VEC(struct candidate) candidates = { 0 };
 	for (uint32_t i = 1; i < printer->tree.count; i++) {
-		if (printer->text->view->top || llabs(nodes[i].total) >= size / SMALLEST_SHARE)
+		if (printer->text->view->top || llabs(nodes[i].total) >= printer->smallest)
 			VEC_PUSH(&candidates, (struct candidate){ llabs(nodes[i].total), i });
 	}
 	VEC_SORT(&candidates, compare_candidates);
@@ -179,18 +184,16 @@ static void print_tree(struct text_report *text, const struct selection *selecti
 void text_print_tree(struct text_report *text, const struct selection *selection)
 {
 	// Below the blamed frame there is only the allocator's own machinery.
-	struct selection blamed = *selection;
-	blamed.stacks.items = xmemdup(selection->stacks.items,
-				      selection->stacks.count * sizeof(*selection->stacks.items));
-	VEC_EACH(selected, &blamed.stacks)
-		selected->stack = selection_self_stack(selection, selected->stack);
-	print_tree(text, selection, call_tree_top_down(&blamed, selection->process_count > 1),
+	CLEANUP(selection_deinit) struct selection blamed = selection_blamed(selection);
+	print_tree(text, selection,
+		   call_tree_top_down(selection->metric == METRIC_CPU ? selection : &blamed,
+				      selection->process_count > 1),
 		   false);
-	free(blamed.stacks.items);
 }
 
 void text_print_callers(struct text_report *text, const struct selection *selection,
 			const bool *wanted)
 {
-	print_tree(text, selection, call_tree_of_callers(selection, wanted), true);
+	CLEANUP(selection_deinit) struct selection blamed = selection_blamed(selection);
+	print_tree(text, selection, call_tree_of_callers(wanted ? selection : &blamed, wanted), true);
 }

@@ -14,6 +14,7 @@
 
 #define PACKET_TAG 0x0a
 #define MAX_HEADER_BYTES 11
+#define PACKET_COST_BYTES 32 // So that a flood of empty packets meets the limit soon.
 #define READ_BYTES (128 * KIB)
 #define ZLIB_OR_GZIP (MAX_WBITS + 32)
 
@@ -323,9 +324,9 @@ bool packet_reader_next(struct packet_reader *reader, struct packet *ret)
 		reader->outer.start += encoded_size;
 		reader->offset += encoded_size;
 		if (!compressed.number)
-			return true;
+			return count_expansion(reader, PACKET_COST_BYTES);
 	}
-	return next_inner(reader, ret);
+	return next_inner(reader, ret) && count_expansion(reader, PACKET_COST_BYTES);
 }
 
 enum packet_end packet_reader_end(const struct packet_reader *reader)

@@ -333,6 +333,7 @@ static uint32_t resolve_callstack(struct stack_reader *reader, struct interned_t
 		}
 		uint32_t location =
 			look_up(reader, tables, INTERNED_FRAMES, id.value, resolve_frame);
+		reader->met_too_deep |= depth == STACK_MAX_DEPTH;
 		if (location == STACK_UNDEFINED || depth == STACK_MAX_DEPTH)
 			return STACK_UNDEFINED;
 		node = find_child(reader, node, location);

@@ -68,6 +68,7 @@ struct stack_reader {
 
 	size_t entries;	    // Everything kept so far, to be held against the limit.
 	size_t entry_limit; // Once it is passed, nothing more is kept.
+	bool met_too_deep;  // A stack passed STACK_MAX_DEPTH, and was taken as undefined.
 
 	struct map module_by_names, node_by_edge;
 	struct interner symbol_keys;
