@@ -3,11 +3,12 @@
 #include "base/alloc.h"
 
 enum {
-	MIN_SLOTS = 64,
-	SHARDS = 256,
-	UNSHARDED_MAX_SLOTS = 1 << 16,
+	MIN_SLOTS = 16,
+	FIRST_SLOTS = 128,
+	SHARDS = 2048,
+	UNSHARDED_MAX_BLOCKS = 1 << 16,
 	// A small table costs little, and the emptier it is, the more probes end at the first slot.
-	ROOMY_MAX_SLOTS = 1 << 15,
+	ROOMY_MAX_SLOTS = 1 << 16,
 };
 
 static void shard_init(struct block_table *table, struct block_shard *shard, uint32_t slots)
@@ -20,7 +21,7 @@ static void shard_init(struct block_table *table, struct block_shard *shard, uin
 void block_table_init(struct block_table *table, uint64_t seed)
 {
 	*table = (struct block_table){ .shards = NEW(struct block_shard), .seed = seed };
-	shard_init(table, table->shards, MIN_SLOTS);
+	shard_init(table, table->shards, FIRST_SLOTS);
 }
 
 void block_table_deinit(struct block_table *table)
@@ -39,34 +40,18 @@ static inline struct block *probe(const struct block_shard *shard, uint64_t hash
 	return &shard->slots[index];
 }
 
-static void move_blocks(struct block_table *table, struct block_shard old)
-{
-	for (size_t i = 0; i <= old.mask; i++) {
-		if (!old.slots[i].site)
-			continue;
-		uint64_t hash = block_table_hash(table, old.slots[i].address);
-		struct block_shard *shard = block_table_shard(table, hash);
-		*probe(shard, hash, old.slots[i].address) = old.slots[i];
-		shard->count++;
-	}
-	table->slot_count -= (size_t)old.mask + 1;
-	free(old.slots);
-}
-
 __attribute__((noinline)) static void resize(struct block_table *table, struct block_shard *shard,
 					     uint32_t slots)
 {
 	struct block_shard old = *shard;
-	if (block_table_is_large(table) || slots <= UNSHARDED_MAX_SLOTS) {
-		shard_init(table, shard, slots);
-	} else {
-		table->shards = xreallocarray(table->shards, SHARDS, sizeof(*shard));
-		table->shard_mask = SHARDS - 1;
-		// Twice an even share: no shard can be expected to overflow during the move.
-		for (size_t i = 0; i < SHARDS; i++)
-			shard_init(table, &table->shards[i], 2 * slots / SHARDS);
-	}
-	move_blocks(table, old);
+	shard_init(table, shard, slots);
+	shard->count = old.count;
+	for (const struct block *block = old.slots; block <= old.slots + old.mask; block++)
+		if (block->site)
+			*probe(shard, block_table_hash(table, block->address), block->address) =
+				*block;
+	table->slot_count -= (size_t)old.mask + 1;
+	free(old.slots);
 }
 
 static inline bool is_crowded(const struct block_table *table, const struct block_shard *shard)
@@ -75,17 +60,37 @@ static inline bool is_crowded(const struct block_table *table, const struct bloc
 	return shard->count > (table->slot_count <= ROOMY_MAX_SLOTS ? quarter : 3 * quarter);
 }
 
-struct block block_table_put(struct block_table *table, struct block block)
+static inline struct block put(struct block_table *table, struct block block)
 {
-	uint64_t hash = block_table_hash(table, block.address);
-	struct block_shard *shard = block_table_shard(table, hash);
-	struct block *slot = probe(shard, hash, block.address);
+	struct block_shard *shard = block_table_shard(table, block.address);
+	struct block *slot = probe(shard, block_table_hash(table, block.address), block.address);
 	struct block previous = *slot;
 	*slot = block;
 	shard->count += !previous.site;
 	if (UNLIKELY(is_crowded(table, shard)))
 		resize(table, shard, 2 * (shard->mask + 1));
 	return previous;
+}
+
+__attribute__((noinline)) static void cut_into_shards(struct block_table *table)
+{
+	struct block_shard old = table->shards[0];
+	table->shards = xreallocarray(table->shards, SHARDS, sizeof(old));
+	table->shard_mask = SHARDS - 1;
+	for (size_t i = 0; i < SHARDS; i++)
+		shard_init(table, &table->shards[i], MIN_SLOTS);
+	for (const struct block *block = old.slots; block <= old.slots + old.mask; block++)
+		if (block->site)
+			put(table, *block);
+	table->slot_count -= (size_t)old.mask + 1;
+	free(old.slots);
+}
+
+struct block block_table_put(struct block_table *table, struct block block)
+{
+	if (UNLIKELY(!table->shard_mask && table->shards[0].count >= UNSHARDED_MAX_BLOCKS))
+		cut_into_shards(table);
+	return put(table, block);
 }
 
 // Moves later entries of the run back, so that the table needs no tombstones.
@@ -105,16 +110,24 @@ static inline void close_gap(const struct block_table *table, struct block_shard
 
 struct block block_table_take(struct block_table *table, uint64_t address)
 {
-	uint64_t hash = block_table_hash(table, address);
-	struct block_shard *shard = block_table_shard(table, hash);
-	struct block *slot = probe(shard, hash, address);
+	struct block_shard *shard = block_table_shard(table, address);
+	struct block *slot = probe(shard, block_table_hash(table, address), address);
 	struct block block = *slot;
-	if (!block.site)
-		return block;
-	close_gap(table, shard, (uint32_t)(slot - shard->slots));
-	uint32_t slots = shard->mask + 1;
-	if (UNLIKELY(--shard->count < slots / 16) && slots > MIN_SLOTS &&
-	    table->slot_count > ROOMY_MAX_SLOTS)
-		resize(table, shard, slots / 2);
+	if (block.site) {
+		close_gap(table, shard, (uint32_t)(slot - shard->slots));
+		shard->count--;
+	}
 	return block;
+}
+
+void block_table_trim(struct block_table *table)
+{
+	for (struct block_shard *shard = table->shards; shard <= table->shards + table->shard_mask;
+	     shard++) {
+		uint32_t slots = shard->mask + 1;
+		while (slots > MIN_SLOTS && shard->count < slots / 16)
+			slots /= 2;
+		if (slots <= shard->mask)
+			resize(table, shard, slots);
+	}
 }

@@ -338,6 +338,7 @@ void ledger_dump(struct ledger *ledger, ledger_row_fn *take_row, void *context)
 
 void ledger_sweep(struct ledger *ledger)
 {
+	block_table_trim(&ledger->blocks);
 	sites_sweep(&ledger->sites);
 	ledger->sweeps++;
 }

@@ -123,7 +123,8 @@ typedef void ledger_row_fn(void *context, const struct ledger_row *row);
 // Hands over a row for each changed site, and starts the next dump's period.
 void ledger_dump(struct ledger *ledger, ledger_row_fn *take_row, void *context);
 
-// Releases sites, and with them stacks, that have been dead and dumped since the previous sweep.
+// Releases sites, and with them stacks, that have been dead and dumped since the previous sweep,
+// and the room of blocks that have gone.
 void ledger_sweep(struct ledger *ledger);
 
 size_t ledger_memory_bytes(const struct ledger *ledger);

@@ -43,24 +43,30 @@ static void apply_deferred(struct record_scratch *scratch)
 	scratch->deferred_count = 0;
 }
 
-static inline void defer(struct record_scratch *scratch, struct deferred_operation operation)
+// The caller fills in the rest where it stands: copying what was just written field by field would
+// stall the processor.
+static inline struct deferred_operation *defer(struct record_scratch *scratch, struct heap *heap,
+					       uint64_t address)
 {
-	block_table_prefetch(&operation.ledger->blocks, operation.allocation.address);
-	scratch->deferred[scratch->deferred_count++] = operation;
 	if (scratch->deferred_count == DEFERRED_OPERATIONS)
 		apply_deferred(scratch);
+	block_table_prefetch(&heap->ledger.blocks, address);
+	struct deferred_operation *operation = &scratch->deferred[scratch->deferred_count++];
+	operation->ledger = &heap->ledger;
+	operation->allocation.address = address;
+	return operation;
 }
 
-static inline struct allocation allocation_of(const union record *record, struct heap *heap,
-					      struct resolved_stack resolved)
+// Leaves the address alone.
+static inline void describe_allocation(struct allocation *allocation, const union record *record,
+				       struct heap *heap, struct resolved_stack resolved)
 {
 	heap->widest_interval = MAX(heap->widest_interval, record->alloc.interval);
-	return (struct allocation){ block_address(record, record->alloc.address),
-				    record->alloc.size,
-				    record->alloc.interval,
-				    resolved.stack,
-				    record->header.tid,
-				    resolved.incomplete };
+	allocation->size = record->alloc.size;
+	allocation->interval = record->alloc.interval;
+	allocation->stack = resolved.stack;
+	allocation->tid = record->header.tid;
+	allocation->incomplete = resolved.incomplete;
 }
 
 // Nearly all records are a plain free, or an allocation whose stack is known. Returns false for any
@@ -71,26 +77,19 @@ static inline bool apply_common(struct heap_profile *profile, const union record
 	struct heap *heap = profile->heap_by_id[header.heap];
 	if (UNLIKELY(!heap || header.heap == WIRE_HEAP_MMAP || profile->streams))
 		return false;
-	struct ledger *ledger = &heap->ledger;
 	if (header.type == RECORD_ALLOC && !record_stack(record)) {
-		struct allocation allocation = allocation_of(
-			record, heap, stacks_find(&profile->stacks, record->alloc.stack_key));
-		if (block_table_is_large(&ledger->blocks))
-			defer(profile->scratch,
-			      (struct deferred_operation){ ledger, allocation, false });
-		else
-			ledger_allocate(ledger, &allocation);
+		struct deferred_operation *operation =
+			defer(profile->scratch, heap, block_address(record, record->alloc.address));
+		describe_allocation(&operation->allocation, record, heap,
+				    stacks_find(&profile->stacks, record->alloc.stack_key));
 		return true;
 	}
 	if (header.type != RECORD_FREE || (header.flags & RECORD_PROVISIONAL))
 		return false;
-	uint64_t address = block_address(record, record->free.address);
-	bool temporary = header.flags & RECORD_TEMPORARY;
-	if (block_table_is_large(&ledger->blocks))
-		defer(profile->scratch,
-		      (struct deferred_operation){ ledger, { .address = address }, temporary });
-	else
-		ledger_free(ledger, address, temporary, NULL);
+	struct deferred_operation *operation =
+		defer(profile->scratch, heap, block_address(record, record->free.address));
+	operation->allocation.stack = NULL;
+	operation->temporary = header.flags & RECORD_TEMPORARY;
 	return true;
 }
 
@@ -126,7 +125,9 @@ static void apply_allocation(struct heap_profile *profile, struct heap *heap,
 	if (heap && profile->streams) {
 		stream(profile, heap, record);
 	} else if (heap) {
-		struct allocation allocation = allocation_of(record, heap, resolved);
+		struct allocation allocation = { .address = block_address(record,
+									  record->alloc.address) };
+		describe_allocation(&allocation, record, heap, resolved);
 		if (record->header.heap == WIRE_HEAP_MMAP)
 			memory_records_map(profile, record, allocation);
 		else

@@ -7,10 +7,10 @@ enum {
 	DEFERRED_OPERATIONS = 32
 };
 
-// An operation on a large heap, put off while its part of the block table is fetched from memory.
+// An operation that is put off while its part of the block table is fetched from memory.
 struct deferred_operation {
 	struct ledger *ledger;
-	struct allocation allocation; // A free has only the address.
+	struct allocation allocation; // A free has only the address, and no stack.
 	bool temporary;
 };
 

@@ -119,14 +119,27 @@ static struct stack *add_callee(struct stack_trie *trie, struct stack *caller,
 	return stack;
 }
 
-struct stack *stack_callee_slow(struct stack_trie *trie, struct stack *caller,
-				const struct frame *frame)
+// In a large trie each step of a search misses the cache, so the buckets come last.
+static struct stack *find_callee(const struct stack_trie *trie, const struct stack *caller,
+				 const struct frame *frame)
 {
+	if (!caller->references)
+		return NULL;
+	if (caller->other_callee && caller->other_callee->frame == frame)
+		return caller->other_callee;
 	struct stack *stack = *bucket_of(trie, caller, frame);
 	while (stack && (stack->caller != caller || stack->frame != frame))
 		stack = stack->next_in_bucket;
-	caller->last_callee = stack ? stack : add_callee(trie, caller, frame);
-	return caller->last_callee;
+	return stack;
+}
+
+struct stack *stack_callee_slow(struct stack_trie *trie, struct stack *caller,
+				const struct frame *frame)
+{
+	struct stack *stack = find_callee(trie, caller, frame) ?: add_callee(trie, caller, frame);
+	caller->other_callee = caller->last_callee;
+	caller->last_callee = stack;
+	return stack;
 }
 
 struct stack *stack_trie_insert(struct stack_trie *trie, const struct frame *const *frames,
@@ -146,6 +159,8 @@ static void release(struct stack_trie *trie, struct stack *stack)
 	*link = stack->next_in_bucket;
 	if (stack->caller->last_callee == stack)
 		stack->caller->last_callee = NULL;
+	if (stack->caller->other_callee == stack)
+		stack->caller->other_callee = NULL;
 	for (struct stack_watcher *watcher = trie->watchers; watcher; watcher = watcher->next)
 		watcher->released(watcher, stack->slot);
 	stack->next_in_bucket = trie->released;

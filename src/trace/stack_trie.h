@@ -12,9 +12,10 @@ struct stack_trie;
 
 // Read only, outside stack_trie.c.
 struct stack {
-	struct stack *caller;	   // NULL for the root, which is the empty stack.
-	const struct frame *frame; // The innermost frame; NULL for the root.
-	struct stack *last_callee; // The one found last, which is usually the one wanted next.
+	struct stack *caller;	    // NULL for the root, which is the empty stack.
+	const struct frame *frame;  // The innermost frame; NULL for the root.
+	struct stack *last_callee;  // The one found last, which is usually the one wanted next.
+	struct stack *other_callee; // The one before that, or NULL.
 	struct stack *next_in_bucket;
 	uint32_t references; // Callees included.
 	uint32_t slot;	     // Small and unique among live stacks: an index for side tables.

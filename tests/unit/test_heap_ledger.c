@@ -320,6 +320,7 @@ static void test_block_table_stays_small_as_it_grows_and_shrinks(void **state)
 		assert_int_equal(block_table_take(&table, (uint64_t)i * STRIDE + 1).site, 0);
 		assert_int_equal(block_table_take(&table, (uint64_t)i * STRIDE).site, i + 1);
 	}
+	block_table_trim(&table);
 	assert_true(table.slot_count * sizeof(struct block) <= MIB);
 	block_table_deinit(&table);
 }
