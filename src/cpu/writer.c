@@ -93,6 +93,9 @@ void cpu_writer_row(struct cpu_writer *writer, const struct cpu_row *row)
 		PB_SET(&sample, callstack_iid, intern_stack(writer, row));
 		if (row->stack.error != UNWIND_COMPLETE)
 			PB_SET(&sample, unwind_error, row->stack.error);
+	} else if (!row->skipped) {
+		stack_writer_allow_none(writer->stacks);
+		stack_writer_flush(writer->stacks);
 	}
 
 	CpuSampleDetail detail = CPU_SAMPLE_DETAIL__INIT;

@@ -29,6 +29,7 @@ struct stack_writer {
 	number_set written_names, written_modules, written_frames;
 	VEC(uint64_t) stack_ids; // By slot; 0 if it has none yet.
 	uint64_t last_stack_id;
+	bool has_stack_zero;
 
 	struct buf definitions; // The fields of an InternedData.
 	VEC(const struct frame *) uncommitted;
@@ -113,6 +114,25 @@ static void note_process(struct stack_writer *writer, pid_t pid)
 	writer->last_pid = pid;
 }
 
+static void define_stack(struct stack_writer *writer, uint64_t id, uint64_t *frame_ids,
+			 size_t count)
+{
+	Trace__Callstack callstack = TRACE__CALLSTACK__INIT;
+	PB_SET(&callstack, iid, id);
+	callstack.n_frame_ids = count;
+	callstack.frame_ids = frame_ids;
+	wire_message(&writer->definitions, FIELD_CALLSTACKS, &callstack.base);
+}
+
+void stack_writer_allow_none(struct stack_writer *writer)
+{
+	if (writer->has_stack_zero)
+		return;
+	writer->has_stack_zero = true;
+	uint64_t frame = frame_id(writer, frame_cut(writer->table, "NO_STACK"));
+	define_stack(writer, 0, &frame, 1);
+}
+
 uint64_t stack_writer_define(struct stack_writer *writer, const struct frame *const *frames,
 			     size_t count, pid_t pid)
 {
@@ -123,14 +143,11 @@ uint64_t stack_writer_define(struct stack_writer *writer, const struct frame *co
 	while (count)
 		VEC_PUSH(&writer->frame_ids, frame_id(writer, frames[--count]));
 
-	Trace__Callstack callstack = TRACE__CALLSTACK__INIT;
-	PB_SET(&callstack, iid, ++writer->last_stack_id);
-	callstack.n_frame_ids = writer->frame_ids.count;
-	callstack.frame_ids = writer->frame_ids.items;
-	wire_message(&writer->definitions, FIELD_CALLSTACKS, &callstack.base);
+	define_stack(writer, ++writer->last_stack_id, writer->frame_ids.items,
+		     writer->frame_ids.count);
 	if (writer->definitions.size > PACKET_SPLIT_BYTES)
 		stack_writer_flush(writer);
-	return callstack.iid;
+	return writer->last_stack_id;
 }
 
 uint64_t stack_writer_intern(struct stack_writer *writer, const struct stack *stack, pid_t pid)
@@ -190,6 +207,7 @@ static void forget_all(struct stack_writer *writer)
 	VEC_FREE(&writer->stack_ids);
 	VEC_FREE(&writer->uncommitted);
 	buf_deinit(&writer->definitions);
+	writer->has_stack_zero = false;
 }
 
 void stack_writer_clear(struct stack_writer *writer, const Trace__PacketDefaults *defaults)

@@ -39,6 +39,10 @@ uint64_t stack_writer_intern(struct stack_writer *writer, const struct stack *st
 uint64_t stack_writer_define(struct stack_writer *writer, const struct frame *const *frames,
 			     size_t count, pid_t pid);
 
+// For a sample without a stack. Older trace processors look up id 0 for it, and count an error
+// unless that is defined; newer ones never ask.
+void stack_writer_allow_none(struct stack_writer *writer);
+
 // Writes the definitions made since the last call.
 void stack_writer_flush(struct stack_writer *writer);
 

@@ -153,11 +153,19 @@ static void on_signal(void *data, const struct signalfd_siginfo *info)
 		producer_dump(daemon->producers[i]);
 }
 
+static bool is_under_nohup(void)
+{
+	struct sigaction action;
+	return !sigaction(SIGHUP, NULL, &action) && action.sa_handler == SIG_IGN;
+}
+
 static struct error *prepare(struct daemon *daemon, int activated_socket)
 {
 	static const int signals[] = { SIGTERM, SIGINT, SIGHUP, SIGUSR1 };
 	struct instance_host *host = &daemon->host;
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
+		if (signals[i] == SIGHUP && is_under_nohup())
+			continue;
 		struct error *err = loop_on_signal(host->loop, signals[i], on_signal, daemon);
 		if (err)
 			return err;

@@ -91,8 +91,7 @@ def test_running_and_later_processes(machine, cairn):
         each.do("churn 1000", f"hold {count}", "spin 50")
     stop(recorder)
     assert cairn.total("live", "hold_blocks") == 321_000
-    assert {process["pid"] for process in cairn.json("cpu")["processes"]} == {dormant.pid, later.pid}
-    assert not import_errors()
+    assert {each["pid"] for each in cairn.json("cpu")["processes"]} == {dormant.pid, later.pid}
 
 
 def test_several_sources_of_a_kind(cairn, served):

@@ -4,12 +4,14 @@ import re
 import signal
 import socket
 import struct
+import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
 from support import packets
-from support.cairn import import_errors, sql
+from support.cairn import TRACE, import_errors, sql
 from support.paths import ROOT, perfetto_tool, tool
 from support.processes import (NOBODY, descriptor_count, needs_root, run, status_number,
                                wait_until)
@@ -19,6 +21,8 @@ from support.traced import (CPU, HEAP, HEAP_DUMP, LIVE, LOSSLESS, METATRACE, PER
 pytest_plugins = ["support.traced_fixtures"]
 
 WAKE = "churn 1000"
+SYSTEM_STATS = 7
+UNITS = ROOT / "packaging/systemd"
 
 
 def record_blocks(machine, target, count=100, **options):
@@ -52,29 +56,29 @@ def test_heap_cpu_and_metatrace_land_in_one_clean_trace(central, cairn):
     assert "warning" not in central.daemon.log
 
 
-def test_the_documented_configs_work(central, cairn, spawn):
-    """Each config in the manual, beside a data source that is not cairn's."""
-    spawn([perfetto_tool("traced_probes")])
-    wait_until(lambda: "linux.sys_stats" in run([perfetto_tool("perfetto"), "--query"]).stdout)
+def test_the_documented_configs_work(central, cairn):
+    """All the configs in the manual at once, each into its own trace, beside traced_probes."""
+    central.require_namespaces()
+    central.start([perfetto_tool("traced_probes")], stderr=subprocess.DEVNULL)
+    wait_until(lambda: "linux.process_stats" in run([perfetto_tool("perfetto"), "--query"]).stdout)
     configs = re.findall(r"```textproto\n(.*?)```", (ROOT / "docs/perfetto.md").read_text(), re.S)
-    assert configs
-    for config in configs:
-        target = central.start_program("server")
-        config = re.sub(r"(?m)^duration_ms.*", "", config)
-        config = config.replace("perf_event_config {", "perf_event_config { " + LOSSLESS)
-        other = source("linux.sys_stats", "sys_stats_config { meminfo_period_ms: 50 }")
-        recording = central.record(config + other, buffer="")
-        target.do(WAKE, "hold 20000", "spin 200")
-        recording.stop()
-        target.finish()
-        assert recording.find(7) and not import_errors()
-        assert cairn.total("live", "hold_blocks") == pytest.approx(20e6, rel=0.1)
-        assert cairn.total("cpu", "spin") > 0
+    target = central.start_program("server")
+    profiles, counters = (
+        central.record(re.sub(r"(?m)^duration_ms.*", "", config).replace(
+            "perf_event_config {", "perf_event_config { " + LOSSLESS), name, buffer="")
+        for name, config in zip([TRACE, "counters"], configs, strict=True))
+    target.do(WAKE, "hold 20000", "spin 200")
+    for recording in profiles, counters:
+        assert not import_errors(recording.stop().trace)
+    assert cairn.total("live", "hold_blocks") == pytest.approx(20e6, rel=0.1)
+    assert cairn.total("cpu", "spin") > 0
+    assert any(len(sample.all(7)) == 2 for sample in counters.find(*PERF_SAMPLE))
+    assert profiles.find(SYSTEM_STATS)
 
 
 def test_producers_have_upstreams_names(central):
-    def only_from(producer, config):
-        return config.replace("data_sources {", f'data_sources {{ producer_name_filter: "{producer}"')
+    def only_from(name, config):
+        return config.replace("data_sources {", f'data_sources {{ producer_name_filter: "{name}"')
     central.record(only_from("android.heapprofd", heap("process_cmdline: 'none'"))
                    + only_from("perfetto.traced_perf", stacks_of("target_cmdline: 'none'"))).stop()
     assert "no process connected" in central.daemon.log
@@ -136,17 +140,25 @@ def test_a_target_without_a_client_is_logged_with_the_remedy(central):
 
 
 @needs_root
-def test_attach_enters_a_target_without_a_client(machine, cairn):
+@pytest.mark.parametrize("target_first", [True, False])
+def test_attach_enters_a_target_without_a_client(machine, cairn, target_first):
+    """Another user's, and with no more capabilities than the systemd service has."""
+    machine.require_namespaces()
     machine.start_traced()
-    daemon = machine.start_daemon("--attach")
-    name = f"plain{os.getpid()}"
-    target = machine.start_program(name, client=False)
-    recording = machine.record(LIVE + heap(f'process_cmdline: "{name}" block_client: true '
-                                           "continuous_dump_config { dump_interval_ms: 20 }"))
+    kept = re.findall(r"\bCAP_(\w+)", (UNITS / "cairn.service").read_text())
+    daemon = machine.start_daemon("--attach", before=[
+        "setpriv", "--no-new-privs", "--bounding-set", ",+".join(["-all", *kept]).lower()])
+    target = machine.start_program(client=False, uid=NOBODY) if target_first else None
+    recording = machine.record(
+        LIVE + stacks_of("target_cmdline: 'served'") + heap(
+            "process_cmdline: 'served' block_client: true "
+            "continuous_dump_config { dump_interval_ms: 20 }"))
+    target = target or machine.start_program(client=False, uid=NOBODY)
     wait_until(lambda: target.do("hold 1") or any(
         dump.all(2) for dump in recording.find(*HEAP_DUMP)), "the attach")
-    target.do("churn 500")
+    target.do("churn 500", "spin 50")
     recording.stop()
+    assert cairn.total("cpu", "spin") > 0
     assert cairn.total("allocated", "churn") == 500_000
     daemon.stop()
 
@@ -172,6 +184,28 @@ def test_it_may_start_before_traced(machine, cairn):
     machine.daemon.stop()
 
 
+def test_the_pause_between_attempts_doubles(machine):
+    """Each of the two producers waits 100, 200 and 400 ms before its fourth."""
+    with socket.socket(socket.AF_UNIX) as service:
+        service.bind(os.environ["PERFETTO_PRODUCER_SOCK_NAME"])
+        service.listen()
+        started = time.monotonic()
+        daemon = machine.launch_daemon()
+        for _ in range(7):
+            service.accept()[0].close()
+        assert time.monotonic() - started >= 0.7
+    daemon.stop()
+
+
+def test_under_nohup_it_outlives_its_terminal(machine, cairn):
+    machine.start_traced()
+    daemon = machine.start_daemon(before=["nohup"])
+    daemon.process.send_signal(signal.SIGHUP)
+    record_blocks(machine, machine.start_program())
+    assert cairn.total("live", "hold_blocks") == 100_000
+    daemon.stop()
+
+
 def test_socket_activation(machine, cairn, folder):
     machine.start_traced()
     path = str(folder / "activated.sock")
@@ -190,9 +224,8 @@ def test_socket_activation(machine, cairn, folder):
 
 @pytest.mark.plain
 def test_the_units_are_valid_and_hardened(cairn):
-    units = ROOT / "packaging/systemd"
-    Path("cairn.socket").write_text((units / "cairn.socket").read_text())
-    Path("cairn.service").write_text((units / "cairn.service").read_text().replace(
+    Path("cairn.socket").write_text((UNITS / "cairn.socket").read_text())
+    Path("cairn.service").write_text((UNITS / "cairn.service").read_text().replace(
         "/usr/bin/cairn", cairn.path))
     analyze = tool("systemd-analyze")
     result = run([analyze, "verify", "--man=no", "./cairn.socket", "./cairn.service"])
@@ -285,8 +318,8 @@ def test_sigusr1_dumps_every_heap(central, cairn):
 
 def test_incremental_state_is_cleared_for_cpu_samples_only(central, cairn):
     def clearings():
-        found = [packet for packet in packets.read_packets(recording.trace) if (packet[13] or 0) & 1]
-        return sum(bool(packet.inside(59, 12)) for packet in found)
+        return sum(bool((packet[13] or 0) & 1 and packet.inside(59, 12))
+                   for packet in recording.find())
     target = central.start_program()
     recording = central.record(LIVE + "incremental_state_config { clear_period_ms: 20 }"
                                + heap(f"pid: {target.pid} block_client: true")

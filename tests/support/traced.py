@@ -12,6 +12,7 @@ from pathlib import Path
 
 from support import packets, processes
 from support.cairn import TRACE
+from support.dialogue import await_words
 from support.paths import missing, perfetto_tool
 from support.processes import PATIENCE_S, wait_until
 
@@ -198,7 +199,9 @@ class Machine:
         Path(trace).unlink(missing_ok=True)
         Path(trace + ".txt").write_text(buffer + TIMEOUTS + config.replace("'", '"'))
         command = [perfetto_tool("perfetto"), "--txt", "-c", trace + ".txt", "-o", trace]
-        return Recording(self.spawn(command), trace)
+        process = self.spawn(command)
+        await_words(process.stderr, "Connected to")  # From now on it takes SIGTERM to mean stop.
+        return Recording(process, trace)
 
     def record(self, config, trace=TRACE, buffer=BUFFER):
         """Returns once the central daemon has started the config's heap and CPU sources."""
