@@ -15,7 +15,7 @@ struct kallsyms {
 	FILE *list; // NULL once it has been read to the end.
 	char *cache_folder;
 	uint64_t first_address; // Of code; 0 if addresses are hidden.
-	struct buf cached;
+	struct kallsyms_cache cached;
 	VEC(struct kernel_symbol) listed;
 	struct buf names;
 	// The list starts with the kernel's own symbols, in order. Modules follow in no order.
@@ -81,7 +81,7 @@ void kallsyms_close(struct kallsyms *symbols)
 	if (symbols->list)
 		fclose(symbols->list);
 	free(symbols->cache_folder);
-	buf_deinit(&symbols->cached);
+	kallsyms_cache_release(&symbols->cached);
 	VEC_FREE(&symbols->listed);
 	buf_deinit(&symbols->names);
 	free(symbols);
@@ -104,7 +104,7 @@ static void read_list(struct kallsyms *symbols)
 	read_lines(symbols, false);
 	bool is_whole = feof(symbols->list), was_cached = symbols->proper.count;
 	fclose(take_ptr(&symbols->list));
-	buf_deinit(&symbols->cached);
+	kallsyms_cache_release(&symbols->cached);
 
 	struct kernel_symbol *modules = symbols->listed.items + symbols->proper_count;
 	size_t module_count = symbols->listed.count - symbols->proper_count;

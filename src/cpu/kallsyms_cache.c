@@ -5,10 +5,9 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#define MAX_FILE_BYTES (256 * MIB)
 
 // The symbols and the names follow.
 struct header {
@@ -32,35 +31,46 @@ static bool start_header(uint64_t first_address, struct header *header)
 	return true;
 }
 
-static bool read_private_file(const char *path, struct buf *content)
+// The file is only ever replaced whole, so the mapping stays good.
+static bool map_private_file(const char *path, struct kallsyms_cache *cache)
 {
 	CLEANUP(drop_fd) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 	struct stat status;
-	if (fd < 0 || fstat(fd, &status) || !S_ISREG(status.st_mode) || status.st_uid != geteuid() ||
-	    (status.st_mode & 077) || (uint64_t)status.st_size > MAX_FILE_BYTES)
+	if (fd < 0 || fstat(fd, &status) || !S_ISREG(status.st_mode) ||
+	    status.st_uid != geteuid() || (status.st_mode & 077) ||
+	    (size_t)status.st_size < sizeof(struct header))
 		return false;
-	buf_room(content, (size_t)status.st_size + 64 * KIB);
-	return !fd_read_all(fd, MAX_FILE_BYTES, content);
+	char *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+	if (bytes != MAP_FAILED)
+		*cache = (struct kallsyms_cache){ bytes, (size_t)status.st_size };
+	return bytes != MAP_FAILED;
 }
 
-bool kallsyms_cache_load(const char *folder, uint64_t first_address, struct buf *content,
+void kallsyms_cache_release(struct kallsyms_cache *cache)
+{
+	if (cache->bytes)
+		munmap(cache->bytes, cache->size);
+	*cache = (struct kallsyms_cache){ 0 };
+}
+
+bool kallsyms_cache_load(const char *folder, uint64_t first_address, struct kallsyms_cache *cache,
 			 struct kernel_table *ret)
 {
 	CLEANUP(drop_free) char *path = path_in(folder);
 	struct header wanted, header;
-	if (!start_header(first_address, &wanted) || !read_private_file(path, content) ||
-	    content->size < sizeof(header))
+	if (!start_header(first_address, &wanted) || !map_private_file(path, cache))
 		return false;
-	memcpy(&header, content->data, sizeof(header));
-	size_t rest = content->size - sizeof(header);
+	memcpy(&header, cache->bytes, sizeof(header));
+	size_t rest = cache->size - sizeof(header);
 	if (memcmp(&header, &wanted, offsetof(struct header, count)) != 0 || !header.count ||
 	    header.count > rest / sizeof(*ret->symbols) ||
-	    header.names_size != rest - header.count * sizeof(*ret->symbols))
+	    header.names_size != rest - header.count * sizeof(*ret->symbols) ||
+	    cache->bytes[cache->size - 1])
 		return false;
 	*ret = (struct kernel_table){
-		.symbols = (const struct kernel_symbol *)(content->data + sizeof(header)),
+		.symbols = (const struct kernel_symbol *)(cache->bytes + sizeof(header)),
 		.count = header.count,
-		.names = content->data + content->size - header.names_size,
+		.names = cache->bytes + cache->size - header.names_size,
 		.names_size = header.names_size,
 	};
 	return true;

@@ -17,10 +17,17 @@ struct kernel_table {
 	size_t names_size;
 };
 
-// Reads the file into `content`, which the table then points into. Returns false unless the file
-// is this user's alone and was made in this boot, from a list that started at this address.
-bool kallsyms_cache_load(const char *folder, uint64_t first_address, struct buf *content,
+struct kallsyms_cache {
+	char *bytes;
+	size_t size;
+};
+
+// Maps the file into `cache`, which the table then points into. Returns false unless the file is
+// this user's alone and was made in this boot, from a list that started at this address. Release
+// the cache in either case.
+bool kallsyms_cache_load(const char *folder, uint64_t first_address, struct kallsyms_cache *cache,
 			 struct kernel_table *ret);
+void kallsyms_cache_release(struct kallsyms_cache *cache);
 
 // A failure only costs the next recording some time, so none is reported.
 void kallsyms_cache_store(const char *folder, uint64_t first_address, struct kernel_table table);

@@ -103,6 +103,7 @@ bool image_intact(struct image *image);
 enum image_slot {
 	IMAGE_SLOT_CFI,
 	IMAGE_SLOT_RULES,
+	IMAGE_SLOT_GO,
 	IMAGE_SLOT_COUNT
 };
 

@@ -1,6 +1,7 @@
 #include "unwind/step.h"
 
 #include "base/alloc.h"
+#include "unwind/step_go.h"
 
 #include <dwarf.h>
 
@@ -36,7 +37,7 @@ struct code_window code_window_at(struct image *image, uint64_t address)
 	return code;
 }
 
-static bool sets_frame_pointer(struct image *image, uint64_t start, uint64_t end)
+bool step_sets_frame_pointer(struct image *image, uint64_t start, uint64_t end)
 {
 	struct image_bytes bytes = code_between(image, start, end);
 	return bytes.size && code_sets_frame_pointer(bytes.data, bytes.size);
@@ -48,7 +49,7 @@ bool step_is_frameless_from(struct image *image, uint64_t start, uint64_t pc)
 	if (image_symbol_at(image, pc, &symbol) ? symbol.address != start
 						: pc - start > MAX_UNNAMED_LEAF_BYTES)
 		return false;
-	return !sets_frame_pointer(image, start, pc);
+	return !step_sets_frame_pointer(image, start, pc);
 }
 
 // Matches "DW_OP_breg(fp) N", followed by DW_OP_deref if asked.
@@ -107,6 +108,8 @@ struct step step_from_row(const struct cfi_function *function, const struct cfi_
 
 bool step_has_frame_record(const struct step *step)
 {
+	if (step->keeps_frame_pointer)
+		return true;
 	if (step->kind == STEP_OFFSETS)
 		return step->base == REG_FP && step->cfa_offset == 16 && step_saved_fp(step) == -16;
 	return step->kind == STEP_REALIGNED || step->kind == STEP_FRAME_POINTER;
@@ -131,7 +134,7 @@ static struct step step_without_cfi(struct image *image, uint64_t pc, bool is_re
 		start = address - MIN(address - symbol.address, MAX_FUNCTION_BYTES);
 	while (start < address && !image_bytes_at(image, start).data)
 		start = align_up(start + 1, 4 * KIB);
-	bool has_prologue = start < pc && sets_frame_pointer(image, start, pc);
+	bool has_prologue = start < pc && step_sets_frame_pointer(image, start, pc);
 	return (struct step){ .kind = has_prologue ? STEP_FRAME_POINTER : STEP_UNKNOWN };
 }
 
@@ -191,5 +194,6 @@ struct step step_compute(struct image *image, uint64_t pc, bool is_return_addres
 	struct cfi_rows rows;
 	if (!cfi_rows_seek(&rows, &function, pc - is_return_address))
 		return (struct step){ .kind = STEP_DAMAGED };
-	return step_from_row(&function, &rows.state);
+	return step_adjust_for_go(image, &function, pc, is_return_address,
+ step_from_row(&function, &rows.state));
 }

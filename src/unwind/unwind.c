@@ -219,6 +219,16 @@ static enum unwind_error finish_at_thread_start(struct job *job, enum unwind_err
 	return UNWIND_COMPLETE;
 }
 
+// Whether the frame pointer belongs to the current frame, and was not left by another.
+static bool owns_frame_pointer(const struct job *job)
+{
+	uint64_t fp = job->walk.regs.value[REG_FP], sp = job->walk.regs.value[REG_SP];
+	if (!job->step || job->step->kind != STEP_OFFSETS)
+		return fp >= sp;
+	return job->step->base == REG_FP ||
+	       fp == sp + (uint64_t)job->step->cfa_offset + (uint64_t)step_saved_fp(job->step);
+}
+
 // The place in the kernel's chain of the return address that the current frame pointer leads to,
 // or 0. The kernel started from the same registers, so its steps are retraced through the copy.
 static size_t meet_chain(struct job *job)
@@ -229,7 +239,7 @@ static size_t meet_chain(struct job *job)
 	uint64_t fp = input->regs.value[REG_FP], record[2];
 	for (size_t at = 1; at < input->chain_length; at++) {
 		if (fp == job->walk.regs.value[REG_FP])
-			return fp >= job->walk.regs.value[REG_SP] ? at : 0;
+			return owns_frame_pointer(job) ? at : 0;
 		if (!memory_read(&job->walk.memory, fp, record, sizeof(record)) ||
 		    record[1] != input->chain[at])
 			return 0;
