@@ -24,12 +24,18 @@ struct cpu_events {
 	struct perf_counters *closed; // For each ring, what closed events had counted.
 };
 
-static void warn_of_small_rings(const struct cpu_config *config, size_t ring_bytes)
+static void warn_of_small_rings(const struct cpu_plan *plan, size_t ring_bytes)
 {
-	if (config->ring_pages * (size_t)sysconf(_SC_PAGESIZE) > ring_bytes)
+	size_t wanted = plan->config->ring_pages * (size_t)sysconf(_SC_PAGESIZE);
+	uint32_t copied = plan->attrs[0].sample_stack_user;
+	if (wanted > ring_bytes)
 		error_warn(perf_rings_hint(
 			error_create("ring_buffer_pages: only %s can be locked for each CPU",
 				     format_size(ring_bytes).text)));
+	else if (!wanted && copied && copied < CPU_STACK_BYTES)
+		error_warn(perf_rings_hint(error_create(
+			"only %s can be locked for each CPU's samples, so stacks are cut at %s",
+			format_size(ring_bytes).text, format_size(copied).text)));
 }
 
 struct error *cpu_events_create(struct cpu_plan *plan, struct cpu_events **ret)
@@ -39,9 +45,9 @@ struct error *cpu_events_create(struct cpu_plan *plan, struct cpu_events **ret)
 	struct error *err = perf_rings_open(config, plan->clock, &rings);
 	if (err)
 		return err;
-	if (!config->poll_period_ms)
-		warn_of_small_rings(config, rings.items[0].size);
 	cpu_plan_fit_ring(plan, rings.items[0].size);
+	if (!config->poll_period_ms)
+		warn_of_small_rings(plan, rings.items[0].size);
 	*ret = NEW(struct cpu_events);
 	**ret = (struct cpu_events){ .plan = plan,
 				     .group_size = 1 + config->follower_count,

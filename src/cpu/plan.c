@@ -13,7 +13,6 @@
 
 // The kernel's clock events never fire more often than this.
 #define MIN_CLOCK_PERIOD_NS 10000
-#define STACK_BYTES (32 * KIB)
 // Leaves room in a record of 64 KiB for the rest of a sample.
 #define LARGE_STACK_BYTES (62 * KIB)
 // The large copy is taken if a ring still holds the samples of this part of a second.
@@ -205,5 +204,5 @@ void cpu_plan_fit_ring(struct cpu_plan *plan, size_t ring_bytes)
 	bool has_room =
 		per_second && ring_bytes / LARGE_STACK_BYTES * RING_HOLDS_ONE_IN >= per_second;
 	plan->attrs[0].sample_stack_user =
-		(uint32_t)MIN(has_room ? LARGE_STACK_BYTES : STACK_BYTES, ring_bytes / 8);
+		(uint32_t)MIN(has_room ? LARGE_STACK_BYTES : CPU_STACK_BYTES, ring_bytes / 8);
 }

@@ -6,6 +6,9 @@
 
 #include <time.h>
 
+// How much of the stack a sample copies, unless the rings are large or very small.
+#define CPU_STACK_BYTES (32 * KIB)
+
 enum cpu_reach {
 	CPU_REACH_TASKS,   // Events on the added tasks, which their children inherit.
 	CPU_REACH_FOUND,   // The same, on the processes that a search of /proc finds.

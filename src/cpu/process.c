@@ -77,8 +77,22 @@ bool cpu_process_in_scope(struct cpu_tasks *tasks, struct cpu_process *process)
 	return process->verdict != CPU_REJECTED;
 }
 
+static bool runs_another_program(const struct cpu_identity *known)
+{
+	struct proc_stat stat;
+	return known->comm[0] && !proc_read_stat(known->pid, &stat) &&
+	       strncmp(known->comm, stat.comm, CPU_COMM_BYTES - 1) != 0;
+}
+
 static void read_maps_again(struct cpu_tasks *tasks, struct cpu_process *process)
 {
+	// If the change of name is still in the queue, so are the samples of the old program.
+	bool is_ahead = runs_another_program(&process->identity);
+	if (is_ahead && !process->doubted_maps_at)
+		process->doubted_maps_at = clock_ns(tasks->plan->clock);
+	if (is_ahead && tasks->now < process->doubted_maps_at)
+		return;
+	process->doubted_maps_at = 0;
 	error_destroy(space_read_maps(process->space));
 	process->maps_read_at = clock_ns(tasks->plan->clock);
 }

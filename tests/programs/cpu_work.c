@@ -190,10 +190,13 @@ int main(int argc, char **argv)
 		system_calls();
 	if (!strcmp(mode, "faults"))
 		touch_pages();
-	if (!strcmp(mode, "told")) {
+	if (!strcmp(mode, "told") || !strcmp(mode, "told-faults")) {
 		say("ready");
 		while (await_line()) {
-			half(seconds);
+			if (!strcmp(mode, "told"))
+				half(seconds);
+			else
+				touch_pages();
 			say("done");
 		}
 	}

@@ -11,6 +11,7 @@ WORKLOADS = ROOT / "bench/workloads"
 BUILD = ROOT / os.environ.get("CAIRN_BUILD", "build")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "cairn-dev"
 PERFETTO = Path(os.environ.get("CAIRN_PERFETTO", CACHE / "perfetto"))
+PYTHON = Path(os.environ.get("CAIRN_PYTHON", CACHE / "python"))
 SANITIZED = BUILD.name in ("asan", "tsan")
 
 
@@ -30,3 +31,8 @@ def tool(name):
 def perfetto_tool(name):
     path = PERFETTO / "bin" / name
     return str(path) if path.exists() else missing(f"Perfetto's {name}: run tools/get-perfetto")
+
+
+def python_312():
+    path = PYTHON / "bin/python3.12"
+    return str(path) if path.exists() else missing("Python 3.12: run tools/get-python")
