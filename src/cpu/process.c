@@ -60,6 +60,8 @@ static bool has_targeted_ancestor(const struct cpu_tasks *tasks, pid_t parent)
 bool cpu_process_in_scope(struct cpu_tasks *tasks, struct cpu_process *process)
 {
 	const struct cpu_plan *plan = tasks->plan;
+	if (plan->reach == CPU_REACH_TIMERS)
+		return true;
 	if (plan->reach == CPU_REACH_TASKS && !plan->config->follow_children && !process->was_added)
 		return false;
 	if (plan->reach != CPU_REACH_MACHINE && cpu_scope_is_open(tasks->scope.config))

@@ -322,6 +322,9 @@ uint64_t cpu_source_timer_period_ns(const struct cpu_source *source)
 
 void cpu_source_feed(struct cpu_source *source, const struct cpu_timer_sample *sample)
 {
+	// Without the kernel's records, the worker would not learn of an exec.
+	if (!cpu_scope_admits_command(&source->config.scope, sample->pid, sample->argument0))
+		return;
 	const struct perf_record record = {
 		.type = PERF_RECORD_SAMPLE,
 		.misc = PERF_RECORD_MISC_USER,

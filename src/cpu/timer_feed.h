@@ -11,6 +11,7 @@ struct frame;
 
 struct cpu_timer_sample {
 	pid_t pid, tid;
+	const char *argument0;
 	uint32_t cpu;
 	uint32_t periods; // More than 1 if the timer expired again before its signal was handled.
 	uint64_t time_ns; // CLOCK_MONOTONIC_RAW.

@@ -164,6 +164,7 @@ static void apply_cpu_sample(struct heap_profile *profile, const union record *r
 	struct cpu_timer_sample sample = {
 		.pid = profile->program.pid,
 		.tid = threads_engine_tid(&profile->threads, record->header.tid),
+		.argument0 = buf_text(&profile->cmdline),
 		.cpu = tick->cpu,
 		.periods = tick->periods,
 		.time_ns = tick->time_ns,

@@ -144,7 +144,9 @@ static struct frame_range name_location(struct namer *namer, const struct read_l
 	struct read_line found[IMAGE_MAX_INLINED];
 	const struct read_line *lines = &own;
 	size_t count = 0;
-	if (!location->role) {
+	if (location->role == TRACE__FRAME_ROLE__JIT) {
+		count = stack_reader_lines(&namer->loader->stacks, location, &lines);
+	} else if (!location->role) {
 		count = stack_reader_lines(&namer->loader->stacks, location, &lines);
 		if (namer->loader->options->debug_dir_count && !lines->file) {
 			size_t found_count = lines_from_debug_files(namer, location, found);

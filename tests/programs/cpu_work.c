@@ -90,7 +90,7 @@ static void family(void)
 // These are nearly all prologue and epilogue.
 NOINLINE static long tiny_leaf(long value)
 {
-	__asm__ volatile("" ::: "rbx", "rbp", "r12", "r13", "r14", "r15");
+	__asm__ volatile("" ::: "rbx", "r12", "r13", "r14", "r15");
 	return value + 1;
 }
 
