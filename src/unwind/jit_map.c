@@ -144,8 +144,8 @@ bool jit_map_find_at_last(struct jit_map *map, uint64_t address, struct jit_symb
 	return jit_map_find(map, address, symbol);
 }
 
-bool jit_map_has_file(struct jit_map *map)
+bool jit_map_has_names(struct jit_map *map)
 {
 	LOCK_SCOPE(&map->lock);
-	return map->fd >= 0;
+	return map->symbols.links.count;
 }

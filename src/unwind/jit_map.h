@@ -24,5 +24,5 @@ bool jit_map_find(struct jit_map *map, uint64_t address, struct jit_symbol *symb
 // found missing.
 bool jit_map_find_at_last(struct jit_map *map, uint64_t address, struct jit_symbol *symbol);
 
-// Whether a lookup has found the file.
-bool jit_map_has_file(struct jit_map *map);
+// Whether lookups have found a file with any names in it.
+bool jit_map_has_names(struct jit_map *map);

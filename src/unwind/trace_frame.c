@@ -23,7 +23,7 @@ static const struct frame *unnamed_frame(struct frame_table *table, struct jit_m
 					 uint64_t address)
 {
 	// A map that has been read is large, and must not outlive its process.
-	if (jit_map_has_file(map))
+	if (jit_map_has_names(map))
 		return frame_jit(table, NULL, address);
 	const struct jit_names names = { map, retain, release, find_at_last };
 	return frame_jit_unnamed(table, &names, address);
@@ -36,9 +36,9 @@ const struct frame *trace_frame(struct frame_table *table, struct space *space,
 	// Some compilers keep their code in a memfd, which is a file but no image.
 	if (!trace_frame_is_lasting(unwound)) {
 		const char *name = space_jit_name(space, unwound->address);
-		if (name || !mapping)
+		if (name)
 			return frame_jit(table, name, unwound->address);
-		if (mapping->kind == MAPPING_ANONYMOUS)
+		if (!mapping || mapping->kind == MAPPING_ANONYMOUS)
 			return unnamed_frame(table, space_jit_map(space), unwound->address);
 	}
 	return frame_native(table, mapping->image, mapping->path, unwind_frame_rel_pc(unwound));
