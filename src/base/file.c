@@ -58,3 +58,18 @@ const char *path_base_name(const char *path)
 	const char *slash = strrchr(path, '/');
 	return slash ? slash + 1 : path;
 }
+
+char *program_name_of(const char *argument)
+{
+	CLEANUP(drop_free) char *path = xstrdup(argument);
+	// A mere space may be part of a path.
+	for (char *space = path; *space && (space = strchr(space + 1, ' '));) {
+		const char *word = space + 1;
+		bool after_colon = space[-1] == ':';
+		if (after_colon || word[strcspn(word, ": ")] == ':' || !strncmp(word, "--", 2)) {
+			space[after_colon ? -1 : 0] = '\0';
+			break;
+		}
+	}
+	return xstrdup(path_base_name(path));
+}

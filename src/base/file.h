@@ -21,3 +21,7 @@ int fd_write_all(int fd, const void *bytes, size_t size);
 
 // The part after the last slash.
 const char *path_base_name(const char *path);
+
+// A program's name, from its argument 0. Servers replace that with a title, such as "nginx: master
+// process /usr/sbin/nginx" or "/usr/bin/redis-server 127.0.0.1:6379". The caller frees it.
+char *program_name_of(const char *argument);

@@ -24,9 +24,7 @@ enum {
 
 static void set_name(struct heap_profile *profile, const char *command)
 {
-	// A title such as "postgres: app db 10.0.0.1/5432" is not a path.
-	bool is_path = command[0] == '/' || command[0] == '.' || !strchr(command, ' ');
-	const char *name = is_path ? path_base_name(command) : command;
+	CLEANUP(drop_free) char *name = program_name_of(command);
 	if (name[0])
 		snprintf(profile->program.name, sizeof(profile->program.name), "%s", name);
 }

@@ -26,7 +26,6 @@ enum {
 	SETUP_EVENT = 1,
 	SETUP_PERIOD_NS,
 	SETUP_KERNEL_EXCLUDED = 5,
-	SETUP_TIMERS,
 	SETUP_FIELDS,
 };
 enum {
@@ -102,15 +101,16 @@ void load_cpu_defaults(struct loader *loader, struct sequence *sequence,
 		cpu->is_time = is_time;
 		cpu->frequency_hz = frequency;
 	}
-	if (!strcmp(cpu->event, sequence->event)) {
+	if (!strcmp(cpu->event, sequence->event))
 		cpu->kernel_excluded |= setup[SETUP_KERNEL_EXCLUDED].value != 0;
-		cpu->timer_fallback |= setup[SETUP_TIMERS].value != 0;
-	}
 }
 
 static void add_sample(struct loader *loader, struct sequence *sequence, const struct field *sample,
 		       const struct field *detail, uint64_t time_ns)
 {
+	loader->profile->cpu.without_stack += !sample[SAMPLE_CALLSTACK].number;
+	if (!sample[SAMPLE_PID].number && !sample[SAMPLE_CALLSTACK].number)
+		return;
 	uint64_t weight = MIN(fields_find(detail, DETAIL_WEIGHT).value, UINT32_MAX);
 	uint64_t events = fields_find(detail, DETAIL_EVENTS).value;
 	weight = MAX(weight, 1);
@@ -159,7 +159,7 @@ void load_cpu_sample(struct loader *loader, struct sequence *sequence, const str
 		cpu->hit_guardrail = true;
 	else if (sample[SAMPLE_SKIP_REASON].number)
 		cpu->skipped[MIN(sample[SAMPLE_SKIP_REASON].value, CPU_SKIP_OTHER)]++;
-	else if (sample[SAMPLE_PID].number || sample[SAMPLE_CALLSTACK].number)
+	else
 		add_sample(loader, sequence, sample, &detail, time_ns);
 }
 

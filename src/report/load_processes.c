@@ -68,20 +68,10 @@ uint32_t loader_task(struct loader *loader, int32_t pid, int32_t tid)
 	return entry->value - 1;
 }
 
-// Servers replace argument 0 with a title: "nginx: master process /usr/sbin/nginx", or
-// "/usr/bin/redis-server 127.0.0.1:6379". A mere space may be part of a path.
 static const char *name_from_argument(struct loader *loader, struct field argument)
 {
-	const char *text = loader_text(loader, &argument);
-	for (const char *space = text; (space = strchr(space + !!*space, ' '));) {
-		const char *word = space + 1;
-		bool after_colon = space[-1] == ':';
-		if (after_colon || word[strcspn(word, ": ")] == ':' || !strncmp(word, "--", 2)) {
-			argument.size = space - after_colon - text;
-			break;
-		}
-	}
-	return path_base_name(loader_text(loader, &argument));
+	CLEANUP(drop_free) char *name = program_name_of(loader_text(loader, &argument));
+	return interner_get(&loader->stacks.strings, intern_text(&loader->stacks.strings, name));
 }
 
 static void load_process_name(struct loader *loader, const struct field *message, uint64_t time_ns)

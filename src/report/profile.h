@@ -162,8 +162,9 @@ struct profile_cpu {
 	uint64_t frequency_hz; // 0 when sampling by period.
 	uint64_t lost, skipped[CPU_SKIP_COUNT];
 	uint64_t of_other_events; // Left out: only the first event of a trace is shown.
+	uint64_t without_stack;	  // Samples and readings for which the config asked only counts.
 	uint64_t used_ns;	  // CPU time that the samples should account for; 0 if unknown.
-	bool kernel_excluded, timer_fallback, hit_guardrail, thinned;
+	bool kernel_excluded, hit_guardrail, thinned;
 };
 
 // Something that the recorder had to say.

@@ -281,6 +281,20 @@ static void run_heap(struct selection *selection, const struct query_filter *fil
 	}
 }
 
+// Sampling an event such as page-faults at a frequency gives each sample a period of its own.
+// Returns the samples that one event stands for, or 0 if samples weigh the same.
+static double samples_per_event(const struct profile *profile)
+{
+	double samples = 0, events = 0;
+	VEC_EACH(sample, &profile->cpu_samples) {
+		if (profile->cpu.is_time || !sample->events)
+			return 0;
+		samples += sample->weight;
+		events += (double)sample->events;
+	}
+	return events > 0 ? samples / events : 0;
+}
+
 static void run_cpu(struct selection *selection, const struct query_filter *filter)
 {
 	const struct profile *profile = selection->profile;
@@ -309,8 +323,14 @@ static void run_cpu(struct selection *selection, const struct query_filter *filt
 		if (!profile->stacks.items[sample->stack].cut)
 			selection->quality.complete_stacks += sample->count;
 	}
-	VEC_EACH(sum, &sums)
+	double scale = samples_per_event(profile);
+	VEC_EACH(sum, &sums) {
+		// Rounding the running total keeps the whole equal to the number of samples.
+		if (scale > 0)
+			sum->value = llround((double)(selection->total_events + sum->events) * scale) -
+				     selection->total;
 		select_stack(selection, *sum);
+	}
 	selection->matched = sums.count;
 	selection->quality.lost = profile->cpu.lost;
 	for (enum cpu_skip reason = 0; reason < CPU_SKIP_COUNT; reason++)

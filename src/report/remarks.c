@@ -120,6 +120,8 @@ static bool explain_no_data(struct remarks *remarks, const struct selection *sel
 	bool is_cpu = selection->metric == METRIC_CPU;
 	if (is_cpu ? profile->cpu_samples.count : profile->heaps.count)
 		return false;
+	if (is_cpu && profile->cpu.without_stack)
+		return true;
 	if (warned)
 		remarks_add(remarks, REMARK_WARNING, NULL, "%s has no %s", profile->path,
 			    is_cpu ? "CPU samples" : "heap profile");
@@ -324,10 +326,9 @@ static void add_cpu_remarks(struct remarks *remarks, const struct profile *profi
 	if (!add_cpu_shortfall(remarks, profile) && cpu->kernel_excluded)
 		remarks_add(remarks, REMARK_INFO, NULL,
 			    "kernel time is not shown: that takes root, or perf_event_paranoid 1");
-	if (cpu->timer_fallback)
-		remarks_add(remarks, REMARK_INFO, NULL,
-			    "CPU samples come from timers in the program, as perf events were "
-			    "forbidden");
+	if (cpu->without_stack)
+		remarks_add(remarks, REMARK_WARNING, "add callstack_sampling to the perf_event_config",
+			    "%s CPU samples hold counts but no stack", format_count(cpu->without_stack).text);
 	if (cpu->thinned)
 		remarks_add(
 			remarks, REMARK_INFO, NULL,
@@ -350,7 +351,7 @@ void remarks_add_selection(struct remarks *remarks, const struct selection *sele
 		explain_empty(remarks, selection, warned);
 	const struct selection_quality *quality = &selection->quality;
 	uint64_t incomplete = quality->samples - quality->complete_stacks;
-	if (incomplete)
+	if (incomplete > (selection->metric == METRIC_CPU ? selection->profile->cpu.without_stack : 0))
 		remarks_add(remarks,
 			    incomplete > quality->samples / 20 ? REMARK_WARNING : REMARK_INFO, NULL,
 			    "%s of %s %s stacks %s incomplete, and marked [cut: ...]",

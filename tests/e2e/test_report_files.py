@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.cairn import TRACE, import_errors, sql
+from support.processes import run
 from support.traces import Cpu, Heap, Heapprofd, Trace, clock, compress, message, row, zstd_frame
 
 K = 4096
@@ -123,16 +124,50 @@ def test_foreign_files_are_refused(cairn, content, words):
     assert words in cairn("report", status=2).stderr
 
 
+def deep_stack(depth):
+    trace = Trace()
+    cpu = Cpu(trace)
+    stack = cpu.intern(7, "deep", {2: [cpu.frame(["recurse"])] * depth})
+    cpu.record(1, {2: 100, 3: 100, 4: stack})
+    return trace.save()
+
+
 @pytest.mark.plain
 @pytest.mark.parametrize("bomb", [
     lambda: compress(bytes(70 << 20)),
     lambda: compress(message({1: {2: message({1: {1: 1, 3: "a"}}) * 3_000_000}})),
-], ids=["bytes", "entries"])
-def test_bombs_are_refused_in_bounded_memory(cairn, bomb):
+    lambda: compress(b"\n\0" * (8 << 20)) * 1000,
+    lambda: gzip.compress(message({1: {5: bytes(16 << 20)}})) * 1000,
+    lambda: deep_stack(65537),
+], ids=["one packet", "entries", "empty packets", "whole file", "depth"])
+def test_bombs_are_refused_under_a_cap(cairn, bomb):
     Path(TRACE).write_bytes(bomb())
-    result = subprocess.run(["prlimit", "--as=700000000", cairn.path, "report"], text=True,
-                            capture_output=True)
-    assert result.returncode == 2 and "limit" in result.stderr
+    result = run(["prlimit", "--as=700000000", "--cpu=30", cairn.path, "report"], status=2)
+    assert "limit" in result.stderr
+
+
+@pytest.mark.parametrize("view", ["", "-m cpu", "--tree", "--callers recurse", "-f json"])
+def test_the_deepest_stack_allowed(cairn, view):
+    deep_stack(65536)
+    assert "recurse" in cairn.report(*view.split())
+
+
+def test_counters_without_stacks_are_explained(cairn):
+    trace = Trace()
+    Cpu(trace).record(1, {1: 0, 6: 12345})
+    trace.save()
+    text = cairn.report()
+    assert "callstack_sampling" in text and "idle" not in text
+
+
+def test_a_file_cut_or_damaged_anywhere_never_crashes(cairn):
+    data, chance = heapprofd_trace().save(), random.Random(7)
+    for size in range(1, len(data), 23):
+        damaged = bytearray(data)
+        damaged[size] = chance.randrange(256)
+        for content in data[:size], damaged:
+            Path(TRACE).write_bytes(content)
+            assert cairn("report", status=None).returncode in (0, 2)
 
 
 def test_debug_dir_names_a_stripped_program(cairn, program):

@@ -143,9 +143,31 @@ def test_flamegraph_reads_folded_output_whatever_the_names(cairn):
     ("-m allocated --fail-over 10KiB", 1), ("-m live --focus parse --fail-over 0", 0),
     ("-m cpu --fail-over 44", 1), ("-m cpu --fail-over 44ms", 1), ("-m cpu --fail-over 1s", 0),
     ("-m live --focus absent --fail-over 1G", 2), ("-m live --pid 7 --fail-over 1G", 2),
+    ("-m live --at 0.2 --fail-over 1G", 2), ("-m growth --from 1h --fail-over 1G", 2),
+    ("-m growth --from 2.6 --fail-over 0", 0),
 ])
 def test_gate(cairn, server, arguments, status):
     cairn("report", *arguments.split(), status=status)
+
+
+@pytest.mark.parametrize("typed", ["4096", "4k", "4K", "4KB", "4kb", "4 KiB", "4.0k", " 4k "])
+def test_limits_as_people_type_them(cairn, server, typed):
+    result = cairn("report", "-m", "peak", "--fail-over", typed)
+    assert "within the limit of 4.00 KiB" in result.stderr
+
+
+@pytest.mark.parametrize("typed", ["1.5", "1.5s", "1.5 s", "1500ms", "0.025m"])
+def test_times_as_people_type_them(cairn, server, typed):
+    assert cairn.json("live", "--at", typed)["total"] == 1000
+
+
+def test_samples_of_an_event_weigh_as_much_as_their_periods(cairn):
+    trace = Trace("app")
+    cpu = Cpu(trace, {1: {2: 1000}, 1000: {1: "page-faults"}})
+    for stack, events in [("start", 2)] * 5 + [("touch", 18)] * 5:
+        cpu.record(1, {2: 100, 3: 100, 4: cpu.stack(stack), 1000: {2: events}})
+    trace.save()
+    assert cairn.folded("cpu") == {"pid-100;start": 1, "pid-100;touch": 9}
 
 
 @pytest.mark.parametrize("options, finished, reason", [

@@ -81,13 +81,107 @@ def test_leak_suspects(cairn):
     assert re.search(r"\+2.00 KiB/s +now 80.0 KiB +steady_leak", cairn.report())
 
 
+def suspects(cairn):
+    found = json.loads(cairn.report("-f", "json"))["leak_suspects"]
+    return {each["function"]: each["freed_at_exit"] for each in found}
+
+
+def test_a_vector_that_keeps_doubling_is_a_suspect(cairn):
+    trace = Trace("app")
+    heap = Heap(trace)
+    for second in range(1, 51):
+        rows = [row("main;history", second * M)] * (second.bit_count() == 1)
+        rows += [row("main;history", freed=second * M // 2)] * (second > 1 and len(rows))
+        rows += [row("main;fill_cache", M)] * (second < 30)
+        heap.dump(second, rows)
+    trace.save()
+    assert suspects(cairn) == {"history": False}
+
+
+@pytest.mark.parametrize("step, expected", [(1, {"sessions": True, "lost": False}),
+                                            (0.1, {"lost": False})])
+def test_a_service_is_judged_before_it_cleans_up(cairn, step, expected):
+    trace = Trace("app")
+    heap = Heap(trace)
+    for tick in range(1, 41):
+        heap.dump(tick * step, [row("main;sessions", M), row("main;lost", 4096)])
+    heap.dump(40.5 * step, [row("main;sessions", freed=40 * M, blocks=40)], end=EXIT)
+    trace.save()
+    assert suspects(cairn) == expected
+
+
+def test_a_brief_process_in_a_long_recording_is_no_suspect(cairn):
+    trace = Trace("make")
+    heap = Heap(trace)
+    for tick in range(1, 21):
+        heap.dump(tick / 10, [row("main;parse", M)], end=EXIT if tick == 20 else None)
+    trace.note(60, {})
+    trace.save()
+    assert suspects(cairn) == {}
+
+
+def test_cpu_time_in_libraries_counts_for_the_calling_line(cairn):
+    trace = Trace("app", ["cpu"])
+    cpu = Cpu(trace)
+    cpu.samples(1, "main@a.cc:1;lookup@a.cc:7;+std::map<int>::find@/usr/include/c++/map:9", 5)
+    cpu.samples(1, "main@a.cc:1;lookup@a.cc:7;read!libc.so.6;ksys_read!kernel", 2)
+    cpu.samples(1, "main@a.cc:1;lookup@a.cc:8", 1)
+    cpu.samples(1, "main@a.cc:2", 2)
+    trace.save()
+    assert re.search(r"10.0% +70.0% +80.0% +lookup +a.cc:7 ", cairn.report())
+    text = cairn.report("-m", "cpu")
+    assert re.search(r"50.0% +50.0% +std::map<int>::find", text)
+    assert re.search(r"70.0% +lookup +a.cc:7 ", text)
+
+
+def test_an_unnamed_site_shows_its_nearest_named_caller(cairn):
+    save_heap(row("0x10;__libc_start_main!libc.so.6;insert_row;0x20;0x30", M, peak=M))
+    assert re.search(r"app\+0x30 +← insert_row\n", cairn.report(env={"COLUMNS": 80}))
+
+
+def test_many_processes_share_rows_by_name(cairn):
+    trace = Trace("make -j", ["heap"])
+    heap = Heap(trace)
+    for pid in range(100, 130):
+        heap.dump(1, [row("main", M, peak=M)], pid, pid, "cc1" if pid % 3 else "as", peak=1)
+    trace.save()
+    assert "cc1 (20 processes) 20.0 MiB, as (10 processes) 10.0 MiB" in cairn.report()
+    assert "sum of peaks" in cairn.report("-m", "peak")
+
+
+@pytest.mark.parametrize("title, name", [
+    ("nginx: worker process", "nginx"), ("/usr/bin/redis-server 127.0.0.1:6379", "redis-server"),
+    ("redis-server unixsocket:/run/r.sock", "redis-server"), ("/opt/my tools/my app", "my app"),
+    ("/opt/my tools/chrome --type=gpu --dir=/a/b", "chrome")])
+def test_a_title_gives_the_programs_name(cairn, title, name):
+    trace = Trace()
+    trace.write({10: 1, 2: {1: {1: 100, 3: title}}})
+    Cpu(trace).samples(1, "main")
+    trace.save()
+    assert cairn.folded("cpu") == {f"{name};main": 1}
+
+
+@pytest.mark.parametrize("columns", [50, 60, 80, 132])
+@pytest.mark.parametrize("view", ["", "-m peak", "-m cpu", "--tree", "--callers malloc"])
+def test_views_fit_the_width(cairn, columns, view):
+    trace = Trace("./server " + "--option " * 30)
+    name = "server::Handler<std::map<int, long>, {0}>::handle(Request const&)@request_handler.h:{0}"
+    stacks = [["main", name.format(n), name.format(n + 10)] for n in range(1, 5)]
+    Heap(trace).dump(1, [row(stack, M, peak=M) for stack in stacks], peak=1)
+    cpu = Cpu(trace)
+    for stack in stacks:
+        cpu.samples(1, stack, 3)
+    trace.save()
+    lines = cairn.report(*view.split(), env={"COLUMNS": columns}).splitlines()
+    assert max(map(len, lines)) <= columns, "\n".join(lines)
+
+
 def test_errors_show_where_they_matter(cairn):
     save_heap(row("main;few", 16 * 4096, blocks=1024, samples=16),
               row("main;many", 4096 * 10**4, blocks=64 * 10**4, samples=10**4),
               row("main;large", M), interval=4096)
-    errors = dict(re.findall(r"[KM]iB +(?:±(\d+)%)? .* ([a-z]+) +app", cairn.report("-m", "live"))[i][::-1]
-                  for i in range(3))
-    assert errors == {"many": "", "large": "", "few": "49"}
+    rows = re.findall(r"[KM]iB +(?:±(\d+)%)? .* ([a-z]+) +app", cairn.report("-m", "live"))
+    assert {name: error for error, name in rows} == {"many": "", "large": "", "few": "49"}
 
 
 def test_shortened_names_stay_apart(cairn):
@@ -109,6 +203,7 @@ def test_tree_and_callers(cairn):
         ("100.0", "main"), ("100.0", "run"), ("75.0", "├ load"), ("75.0", "│ copy"),
         ("25.0", "└ save"), ("25.0", "copy")]
     assert [name for _, name in shape("--callers", "copy")[:3]] == ["copy", "├ load", "│ run"]
+    assert shape("--callers", "malloc") == shape("--callers", "copy")
 
 
 def test_lines_show_the_source(cairn):

@@ -174,13 +174,14 @@ class Heapprofd(Sequence):
 class Cpu(Sequence):
     """Samples of cpu-clock at 1,000 Hz, as traced_perf writes them."""
 
-    def __init__(self, trace):
+    def __init__(self, trace, defaults=None):
         super().__init__(trace)
+        self.defaults = defaults or {1: {2: 1000, 4: 1}}
         self.clear()
 
     def clear(self):
         self.ids = {}
-        self.write({8: BOOT, 58: BOOTTIME, 13: 1, 59: {58: MONOTONIC_RAW, 12: {1: {2: 1000, 4: 1}}}})
+        self.write({8: BOOT, 58: BOOTTIME, 13: 1, 59: {58: MONOTONIC_RAW, 12: self.defaults}})
 
     def record(self, seconds, fields, **envelope):
         self.write({8: clock(seconds, MONOTONIC_RAW), 13: 2, 12: self.take(), 66: fields,

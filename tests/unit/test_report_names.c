@@ -64,6 +64,10 @@ static void test_typed_names(void **state)
 	assert_true(name_answers_to(name, "insert"));
 	assert_true(name_answers_to(name, "Table::insert"));
 	assert_true(name_answers_to(name, "db::Table<int>::insert<long>"));
+	assert_true(name_answers_to(name, "db::Table<…>::insert<…>"));
+	assert_true(name_answers_to("shop::label[abi:cxx11](int)", "label"));
+	assert_true(name_answers_to("<words::Doc as core::clone::Clone>::clone", "Doc::clone"));
+	assert_true(name_answers_to("words::parse::<u32>", "parse"));
 	assert_false(name_answers_to(name, "sert"));
 	assert_false(name_answers_to(name, "Table"));
 }
@@ -77,10 +81,12 @@ static void test_shortening_drops_what_says_least(void **state)
 		const char *text;
 	} cases[] = {
 		{ 60, "shop::db::Table<std::pair<int, long> >::insert(long, char)" },
-		{ 52, "shop::db::Table<std::pair<…> >::insert(long, char)" },
-		{ 40, "shop::db::Table<std::pair<…> >::insert" },
+		{ 54, "shop::db::Table<pair<int, long> >::insert(long, char)" },
+		{ 50, "shop::db::Table<pair<…> >::insert(long, char)" },
+		{ 40, "shop::db::Table<pair<…> >::insert" },
 		{ 30, "shop::db::Table<…>::insert" },
 		{ 20, "…::Table<…>::insert" },
+		{ 12, "…::insert" },
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		char **short_names = names_shorten(&name, 1, cases[i].width);
