@@ -1,5 +1,7 @@
 #include "base/file.h"
 
+#include "base/alloc.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>

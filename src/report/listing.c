@@ -52,6 +52,12 @@ static const char *file_label(const struct listing *listing, const char *file)
 	return name;
 }
 
+// On a narrow terminal the place goes below the name.
+static bool has_place_below(unsigned room)
+{
+	return room < MIN_NAME_COLUMNS + GAP + MIN_PLACE_COLUMNS;
+}
+
 // `room` is for the name and the place together.
 static char *place_of(const struct listing *listing, const struct listing_row *row, unsigned room)
 {
@@ -66,6 +72,8 @@ static char *place_of(const struct listing *listing, const struct listing_row *r
 			      : xstrdup(file_label(listing, frame->file));
 	if (!*frame->file && room < ROOM_FOR_LIBRARY)
 		return xstrdup("");
+	if (has_place_below(room))
+		return text_fit(text, MAX(room, MIN_PLACE_COLUMNS));
 	unsigned name = MIN(text_columns(row->name), NAME_COLUMNS_BEFORE_PLACE);
 	unsigned left = room - MIN(room, name + GAP);
 	return text_fit(text, MIN(MAX(left, MAX(room / 3, MIN_PLACE_COLUMNS)), MAX_PLACE_COLUMNS));
@@ -106,7 +114,7 @@ static void measure(const struct listing *listing, unsigned width, struct layout
 		unsigned left = room - MIN(prefix_columns(row), room);
 		names[i] = row->name;
 		layout->places[i] = place_of(listing, row, left);
-		unsigned place = text_columns(layout->places[i]);
+		unsigned place = has_place_below(left) ? 0 : text_columns(layout->places[i]);
 		layout->place = MAX(layout->place, place);
 		widths[i] = MAX(left - MIN(place ? place + GAP : 0, left), MIN_NAME_COLUMNS);
 		if (row->callers)
@@ -186,7 +194,11 @@ static void print_row(const struct listing *listing, const struct layout *layout
 	unsigned place_start = column + layout->name + GAP;
 	column += terminal_print(terminal, STYLE_DIM, "%s", row->prefix ? row->prefix : "");
 	column += terminal_print(terminal, STYLE_NAME, "%s", layout->names[index]);
-	if (*layout->places[index]) {
+	if (*layout->places[index] && has_place_below(layout->room - MIN(prefix_columns(row), layout->room))) {
+		terminal_newline(terminal);
+		column = pad(terminal, 0, place_start - layout->name - GAP + prefix_columns(row));
+		column += terminal_print(terminal, STYLE_PLAIN, "%s", layout->places[index]);
+	} else if (*layout->places[index]) {
 		column += pad(terminal, column, MAX(column + GAP, row->prefix ? 0 : place_start));
 		column += terminal_print(terminal, STYLE_PLAIN, "%s", layout->places[index]);
 	}
