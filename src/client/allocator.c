@@ -102,7 +102,7 @@ void allocator_resolve(void)
 	EACH_FUNCTION(RESOLVE)
 	serves_libc_names = find_next("__libc_malloc") == next_allocator.malloc;
 	interposed = !loaded_late && is_hook_or_stub(dlsym(RTLD_DEFAULT, "malloc"));
-	programs_realloc = loaded_late ? realloc : dlsym(RTLD_DEFAULT, "realloc");
+	programs_realloc = loaded_late ? (void *)realloc : dlsym(RTLD_DEFAULT, "realloc");
 	resolved = true;
 }
 
