@@ -4,7 +4,7 @@
 
 enum {
 	LEAF_BYTES = LEAF_WORDS * sizeof(uint64_t),
-	MAX_LEAVES = 8192
+	MAX_LEAVES = 32768
 };
 
 // Every leaf ever mapped. None is unmapped, since a thread may hold its address; it waits here,

@@ -31,7 +31,7 @@ static inline bool bitmap_has(uint64_t address)
 {
 	_Atomic uint64_t *leaf =
 		atomic_load_explicit(bitmap_leaf_slot(address), memory_order_acquire);
-	if (!leaf)
+	if (UNLIKELY(!leaf))
 		return false;
 	uint64_t word =
 		atomic_load_explicit(&leaf[bitmap_word_index(address)], memory_order_relaxed);

@@ -49,35 +49,12 @@ bool session_send(struct session *session, const void *record, size_t size);
 bool session_ask(struct session *session, const void *record, size_t size, uint32_t *ticket,
 		 uint64_t *answer_ret);
 
-// Walks the stack and writes a RECORD_ALLOC. The caller sets all but `words`, `tid` and the key.
-void session_send_alloc(struct session *session, struct record_alloc *record,
+// Walks the stack and writes a RECORD_ALLOC. The caller leaves `words`, `tid` and the key 0.
+void session_send_alloc(struct session *session, const struct record_alloc *record,
 			const struct caller *caller);
 // The same from a signal handler, for the interrupted stack. Drops the sample if the ring is full.
-void session_send_cpu_sample(struct session *session, struct record_cpu_sample *record,
+void session_send_cpu_sample(struct session *session, const struct record_cpu_sample *record,
 			     const void *ucontext);
-
-// For hooks on other ways into the malloc heap (operator new, mallocx). The pattern is:
-//
-//	struct malloc_call call;
-//	malloc_call_begin(&call, size);    // From here, hooks on this thread only pass through.
-//	void *block = next(size);
-//	malloc_call_end(&call, block, size, CALLER());
-//
-// End it with a NULL block on failure, and by CLEANUP if `next` can throw. Before a block is freed
-// call malloc_forget(); to resize one, wrap the above in malloc_resize_begin() and, if the old
-// block turns out to survive, malloc_resize_undo(). See also "client/sampler.h" for the inline
-// test that lets an unsampled call be a tail call.
-struct malloc_call {
-	uint64_t interval; // Non-zero if the block is to be recorded.
-	int64_t saved_countdown;
-	bool saved_busy;
-};
-void malloc_call_begin(struct malloc_call *call, size_t size);
-void malloc_call_end(struct malloc_call *call, void *block, size_t size,
-		     const struct caller *caller);
-void malloc_forget(void *block);
-bool malloc_resize_begin(void *block); // Returns whether the block was a recorded one.
-void malloc_resize_undo(void *block);  // Only if it was.
 
 // The allocator that the hooks forward to. At start-up it is found with RTLD_NEXT.
 struct allocator {

@@ -19,9 +19,7 @@
 
 static __attribute__((noinline)) void record_block(void *block, size_t size)
 {
-	struct malloc_call call;
-	malloc_call_begin(&call, size);
-	malloc_call_end(&call, block, size, CALLER());
+	malloc_record(block, size, sampler_pick(size), CALLER());
 }
 
 static void *allocated(void *block, size_t size)

@@ -68,35 +68,26 @@ uint64_t sampler_pick(size_t size)
 	return size >= interval || interval == 1 ? interval : pick_afresh(interval, size);
 }
 
-void malloc_call_begin(struct malloc_call *call, size_t size)
+void *malloc_record(void *block, size_t size, uint64_t interval, const struct caller *caller)
 {
-	// A test that has failed once fails again, so the caller may have made it already.
-	call->interval = sampler_skips(size) ? 0 : sampler_pick(size);
-	struct allocator_guard guard = allocator_enter();
-	call->saved_countdown = guard.countdown;
-	call->saved_busy = guard.busy;
-}
-
-void malloc_call_end(struct malloc_call *call, void *block, size_t size,
-		     const struct caller *caller)
-{
-	allocator_leave(&(struct allocator_guard){ call->saved_countdown, call->saved_busy });
 	struct session *session = atomic_load_explicit(&this_process.session, memory_order_acquire);
-	if (!call->interval || !block || !session)
-		return;
+	if (UNLIKELY(!interval || !block || !session))
+		return block;
 	if (UNLIKELY(!bitmap_add((uint64_t)block))) {
 		ring_fail(&session->ring, CLIENT_NO_MEMORY);
-		return;
+		return block;
 	}
 	struct record_alloc record = { .address = (uint64_t)block,
 				       .size = size,
-				       .interval = call->interval };
+				       .interval = interval };
 	session_send_alloc(session, &record, caller);
 	this_thread.last_block = (uint64_t)block;
 	this_thread.last_countdown = this_thread.countdown;
+	return block;
 }
 
-static inline void send_free(enum record_type type, unsigned flags, void *block)
+static inline __attribute__((always_inline)) void send_free(enum record_type type, unsigned flags,
+							    void *block)
 {
 	struct session *session = atomic_load_explicit(&this_process.session, memory_order_acquire);
 	if (UNLIKELY(!session))
@@ -113,7 +104,7 @@ static inline void send_free(enum record_type type, unsigned flags, void *block)
 	struct ring_claim claim;
 	if (LIKELY(ring_claim(&session->ring, WORDS, &claim))) {
 		ring_put(&claim, (uint64_t)block);
-		ring_commit(&claim, make_header(header, WORDS, tid));
+		ring_commit(&claim, make_header(ring_pack_header(header), WORDS, tid));
 	}
 }
 
@@ -126,12 +117,16 @@ static unsigned temporary_flag(void *block)
 		       : 0;
 }
 
-void malloc_forget(void *block)
+void malloc_forget_recorded(void *block)
 {
-	if (!bitmap_has((uint64_t)block))
-		return;
 	bitmap_remove((uint64_t)block);
 	send_free(RECORD_FREE, temporary_flag(block), block);
+}
+
+void malloc_forget(void *block)
+{
+	if (bitmap_has((uint64_t)block))
+		malloc_forget_recorded(block);
 }
 
 bool malloc_resize_begin(void *block)

@@ -7,16 +7,16 @@
 #include "client/allocator.h"
 #include "client/malloc_heap.h"
 
+// The usual way through one of these is fetched as a single cache line.
+#define HOT_HOOK EXPORT __attribute__((aligned(64)))
 #define SLOW_PATH static __attribute__((noinline))
 
 // The body of a slow path: `allocate` is an expression that gives a block of `size` bytes or NULL.
-#define RETURN_RECORDED(size, allocate)                         \
-	do {                                                    \
-		struct malloc_call call;                        \
-		malloc_call_begin(&call, size);                 \
-		void *result = (allocate);                      \
-		malloc_call_end(&call, result, size, CALLER()); \
-		return result;                                  \
+// The sampler comes first, since it starts the client, which must not happen inside an allocator.
+#define RETURN_RECORDED(size, allocate)                                   \
+	do {                                                              \
+		uint64_t interval = sampler_pick(size);                   \
+		return malloc_record(allocate, size, interval, CALLER()); \
 	} while (0)
 
 SLOW_PATH void *record_sized(size_t size, void *(*const *next)(size_t))
@@ -29,7 +29,7 @@ SLOW_PATH void *record_aligned(size_t alignment, size_t size, void *(*const *nex
 	RETURN_RECORDED(size, (*next)(alignment, size));
 }
 
-EXPORT void *malloc(size_t size)
+HOT_HOOK void *malloc(size_t size)
 {
 	if (sampler_skips(size))
 		return next_allocator.malloc(size);
@@ -38,11 +38,11 @@ EXPORT void *malloc(size_t size)
 
 SLOW_PATH void record_free(void *block)
 {
-	malloc_forget(block);
+	malloc_forget_recorded(block);
 	next_allocator.free(block);
 }
 
-EXPORT void free(void *block)
+HOT_HOOK void free(void *block)
 {
 	if (UNLIKELY(bitmap_has((uint64_t)block)))
 		record_free(block);
@@ -56,7 +56,7 @@ SLOW_PATH void *record_calloc(size_t count, size_t size)
 }
 
 // If the product overflows, the call fails and nothing is recorded.
-EXPORT void *calloc(size_t count, size_t size)
+HOT_HOOK void *calloc(size_t count, size_t size)
 {
 	if (sampler_skips(count * size))
 		return next_allocator.calloc(count, size);
@@ -67,16 +67,15 @@ EXPORT void *calloc(size_t count, size_t size)
 SLOW_PATH void *record_realloc(void *block, size_t size)
 {
 	bool was_recorded = malloc_resize_begin(block);
-	struct malloc_call call;
-	malloc_call_begin(&call, size);
-	void *result = next_allocator.realloc(block, size);
-	malloc_call_end(&call, result, size, CALLER());
+	// A test that has failed once fails again, so the caller may have made it already.
+	uint64_t interval = sampler_skips(size) ? 0 : sampler_pick(size);
+	void *result = malloc_record(next_allocator.realloc(block, size), size, interval, CALLER());
 	if (was_recorded && !result && size)
 		malloc_resize_undo(block);
 	return result;
 }
 
-EXPORT void *realloc(void *block, size_t size)
+HOT_HOOK void *realloc(void *block, size_t size)
 {
 	if (LIKELY(!bitmap_has((uint64_t)block)) && sampler_skips(size))
 		return next_allocator.realloc(block, size);
@@ -96,10 +95,9 @@ EXPORT void *reallocarray(void *block, size_t count, size_t size)
 
 SLOW_PATH int record_posix_memalign(void **block_ret, size_t alignment, size_t size)
 {
-	struct malloc_call call;
-	malloc_call_begin(&call, size);
+	uint64_t interval = sampler_pick(size);
 	int failure = next_allocator.posix_memalign(block_ret, alignment, size);
-	malloc_call_end(&call, failure ? NULL : *block_ret, size, CALLER());
+	malloc_record(failure ? NULL : *block_ret, size, interval, CALLER());
 	return failure;
 }
 

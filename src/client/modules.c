@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "client/session.h"
+#include "client/steps.h"
 #include "client/walk.h"
 #include "wire/rule_table.h"
 
@@ -205,7 +206,7 @@ static void forget_range(struct session *session, uint64_t start, uint64_t end)
 		if (slot->start < end && slot->end > start)
 			slot->start = slot->end = 0;
 	}
-	walk_forget_range(session, start, end);
+	steps_forget_range(session, start, end);
 }
 
 static void find_segments(struct object *object)
@@ -229,14 +230,8 @@ static __attribute__((noinline)) uint64_t meet(struct session *session, struct o
 	return key;
 }
 
-bool modules_find(struct session *session, uint64_t address, struct module *module)
+bool modules_find_unloadable(struct session *session, uint64_t address, struct module *module)
 {
-	for (size_t i = 0; i < fixed_count; i++) {
-		if (holds(&fixed[i], address)) {
-			use_fixed(session, i, module);
-			return true;
-		}
-	}
 	struct dl_find_object found;
 	if (_dl_find_object((void *)address, &found) != 0)
 		return false;
@@ -250,6 +245,17 @@ bool modules_find(struct session *session, uint64_t address, struct module *modu
 	if (!recall(session, &object, &module->key))
 		module->key = meet(session, &object);
 	return true;
+}
+
+bool modules_find(struct session *session, uint64_t address, struct module *module)
+{
+	for (size_t i = 0; i < fixed_count; i++) {
+		if (holds(&fixed[i], address)) {
+			use_fixed(session, i, module);
+			return true;
+		}
+	}
+	return modules_find_unloadable(session, address, module);
 }
 
 // Before, for a library that is loaded in its place at once; after, for its destructors' stacks.

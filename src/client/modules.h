@@ -36,6 +36,8 @@ void modules_init(bool nothing_loaded_yet);
 // Returns false for an address in no object, such as JIT code. The object has to stay loaded during
 // the call, as one does that has a frame on this thread's stack.
 bool modules_find(struct session *session, uint64_t address, struct module *module);
+// The same for an address that is known to be in no object that came with the program.
+bool modules_find_unloadable(struct session *session, uint64_t address, struct module *module);
 
 // Whether the address is in libcairn.so.
 bool modules_is_own(uint64_t address);

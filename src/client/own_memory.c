@@ -11,7 +11,7 @@
 #include "client/state.h"
 
 enum {
-	MAX_RANGES = 128, // More are only missed by mlockall() and by a later session's accounts.
+	MAX_RANGES = 512, // More are only missed by mlockall() and by a later session's accounts.
 	// MAP_STACK declines huge pages, which would make sparse tables resident.
 	PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK,
 };

@@ -6,7 +6,7 @@
 
 #define SAMPLER_MAX_INTERVAL (UINT64_C(1) << 40)
 
-// The whole cost of an unsampled allocation. If it returns false, go on with malloc_call_begin().
+// The whole cost of an unsampled allocation. If it returns false, go on with sampler_pick().
 static inline bool sampler_skips(size_t size)
 {
 	if (UNLIKELY(size >= atomic_load_explicit(&this_process.threshold, memory_order_relaxed)))
@@ -19,5 +19,5 @@ static inline bool sampler_skips(size_t size)
 // as anything. A block is picked if its size exceeds what is left of the gap.
 int64_t sampler_draw_gap(uint64_t *random, uint64_t interval);
 
-// Decides about an allocation from the malloc heap. Returns the interval to record it with, or 0.
+// For an allocation that was not skipped. Returns the interval to record it with, or 0.
 uint64_t sampler_pick(size_t size);

@@ -6,44 +6,59 @@
 #include "client/walk.h"
 
 enum {
-	MAX_MISSES = 256
-}; // For one stack.
+	MAX_MISSES = 256, // For one stack.
+	SENT_STACK_WAYS = 8,
+	SENT_STACK_GROWTH = 4,
+};
 
 // Both kinds of record end in their stack key.
 struct sample {
-	struct record_header header;
-	const uint64_t *fields;
+	uint64_t header; // Packed, without length and thread.
+	const void *fields;
 	size_t field_count; // Between the header and the key.
 	const struct caller *start;
 	const struct regs *interrupted; // Or NULL for an allocation.
 };
 
-static _Atomic uint64_t *sent_slot(const struct session *session, uint64_t key, int way)
+// A key is in any slot of one cache line.
+static inline _Atomic uint64_t *sent_ways(const struct session *session, uint64_t key)
 {
 	uint32_t mask = atomic_load_explicit(&session->sent_stack_mask, memory_order_relaxed);
-	return &session->tables->sent_stacks[(key & mask) ^ (uint64_t)way];
+	return &session->tables->sent_stacks[(key & mask) / SENT_STACK_WAYS * SENT_STACK_WAYS];
 }
 
 // Pairs with the release in mark_sent(), so that the stack is in the ring ahead of this use of it.
-static bool was_sent(const struct session *session, uint64_t key)
+static inline bool was_sent(const struct session *session, uint64_t key)
 {
-	return atomic_load_explicit(sent_slot(session, key, 0), memory_order_acquire) == key ||
-	       atomic_load_explicit(sent_slot(session, key, 1), memory_order_acquire) == key;
+	const _Atomic uint64_t *ways = sent_ways(session, key);
+	uint64_t found = 0;
+#pragma GCC unroll 8
+	for (int way = 0; way < SENT_STACK_WAYS; way++) {
+		uint64_t other = atomic_load_explicit(&ways[way], memory_order_acquire);
+		found = other == key ? other : found;
+		// Keeps that choice out of a branch, which could not be predicted.
+		__asm__("" : "+r"(found));
+	}
+	return found == key;
 }
 
-// A key that is overwritten is merely sent again.
+// A key that is overwritten, or left behind when the table grows, is merely sent again. The part in
+// use stays as small as the program's stacks allow, and so stays in the processor's caches.
 static void mark_sent(struct session *session, uint64_t key)
 {
-	if (session->sent_stack_mask < FIRST_SENT_STACK_SLOTS &&
-	    session->tables->stack_keys_used > FIRST_SENT_STACK_SLOTS / 2)
-		session->sent_stack_mask = SENT_STACK_SLOTS - 1;
-	int way = *sent_slot(session, key, 0) && (!*sent_slot(session, key, 1) || key >> 63);
-	atomic_store_explicit(sent_slot(session, key, way), key, memory_order_release);
+	uint32_t slots = session->sent_stack_mask + 1;
+	if (slots < SENT_STACK_SLOTS && session->tables->stack_keys_used > slots / 2)
+		session->sent_stack_mask = slots * SENT_STACK_GROWTH - 1;
+	_Atomic uint64_t *ways = sent_ways(session, key);
+	uint64_t way = (key >> 32) % SENT_STACK_WAYS;
+	for (int tries = 0; tries < SENT_STACK_WAYS && ways[way]; tries++)
+		way = (way + 1) % SENT_STACK_WAYS;
+	atomic_store_explicit(&ways[way], key, memory_order_release);
 }
 
 void samples_forget_stacks(struct session *session)
 {
-	for (size_t slot = 0; slot < SENT_STACK_SLOTS; slot++) {
+	for (size_t slot = 0; slot <= session->sent_stack_mask; slot++) {
 		if (session->tables->sent_stacks[slot])
 			session->tables->sent_stacks[slot] = 0;
 	}
@@ -135,9 +150,14 @@ static inline __attribute__((always_inline)) void send_sample(struct session *se
 							      struct sample sample)
 {
 	uint32_t tid = session_thread_id(session);
+	ring_prepare_claim(&session->ring);
 	struct walk_result walk = walk_measure(session, sample.start, sample.interrupted);
 	if (UNLIKELY(!was_sent(session, walk.key))) {
-		send_with_stack(session, sample, walk);
+		// A copy, so that the usual way need not build the sample in memory.
+		send_with_stack(session,
+				(struct sample){ sample.header, sample.fields, sample.field_count,
+						 sample.start, sample.interrupted },
+				walk);
 		return;
 	}
 	struct ring_claim claim;
@@ -156,32 +176,29 @@ static __attribute__((cold, noinline)) void widen_interval(struct session *sessi
 					       MIN(2 * interval, most));
 }
 
-void session_send_alloc(struct session *session, struct record_alloc *record,
+#define SAMPLE_OF(record, record_type, start, interrupted)                                         \
+	((struct sample){ ring_pack_header((record)->header) |                                     \
+				  ring_pack_header((struct record_header){ .type = record_type }), \
+			  &(record)->header + 1, sizeof(*(record)) / sizeof(uint64_t) - 2, start,  \
+			  interrupted })
+
+void session_send_alloc(struct session *session, const struct record_alloc *record,
 			const struct caller *caller)
 {
 	const struct wire_config *config = &session->ring.config;
 	if (UNLIKELY(config->options & WIRE_TIMESTAMPS))
 		session_send_time(session);
-	const uint64_t fields[] = { record->address, record->size, record->interval };
-	record->header.type = RECORD_ALLOC;
-	send_sample(session,
-		    (struct sample){ record->header, fields, ARRAY_SIZE(fields), caller, NULL });
+	send_sample(session, SAMPLE_OF(record, RECORD_ALLOC, caller, NULL));
 	if (config->adaptive_free_bytes &&
 	    UNLIKELY(ring_free_bytes(&session->ring) < config->adaptive_free_bytes))
 		widen_interval(session, record->header.heap);
 }
 
-void session_send_cpu_sample(struct session *session, struct record_cpu_sample *record,
+void session_send_cpu_sample(struct session *session, const struct record_cpu_sample *record,
 			     const void *ucontext)
 {
 	struct regs regs;
 	regs_from_ucontext(&regs, ucontext);
 	struct caller start = { regs.value[REG_PC], regs.value[REG_SP], regs.value[REG_FP] };
-	uint64_t fields[2];
-	_Static_assert(sizeof(*record) == sizeof(fields) + 2 * sizeof(uint64_t),
-		       "header, fields, key");
-	__builtin_memcpy(fields, (const char *)record + sizeof(record->header), sizeof(fields));
-	record->header.type = RECORD_CPU_SAMPLE;
-	send_sample(session,
-		    (struct sample){ record->header, fields, ARRAY_SIZE(fields), &start, &regs });
+	send_sample(session, SAMPLE_OF(record, RECORD_CPU_SAMPLE, &start, &regs));
 }

@@ -100,8 +100,10 @@ static bool begin_record(struct session *session, const void *record, size_t siz
 	struct record_header header;
 	memcpy(&header, record, sizeof(header));
 	size_t words = size / sizeof(uint64_t);
-	*header_ret = make_header(header, words + extra_words,
-				  header.tid ? header.tid : session_thread_id(session));
+	header.words = (uint16_t)(words + extra_words);
+	if (!header.tid)
+		header.tid = session_thread_id(session);
+	*header_ret = ring_pack_header(header);
 	if (!ring_claim(&session->ring, words + extra_words, claim))
 		return false;
 	ring_put_words(claim, (const char *)record + sizeof(header), words - 1);

@@ -11,7 +11,7 @@
 
 enum {
 	STEP_CACHE_BITS = 14,
-	SENT_STACK_SLOTS = 1 << 16,
+	SENT_STACK_SLOTS = 1 << 18,
 	// Each page of these tables costs two faults, more than a short program gets back. So a new
 	// session caches no steps, and keeps to the first few slots for sent stacks.
 	UNCACHED_STEPS = 2048,
@@ -19,12 +19,12 @@ enum {
 };
 
 struct session_tables {
-	_Atomic uint64_t steps[2][1 << STEP_CACHE_BITS]; // See walk.c.
+	_Atomic uint64_t steps[2][1 << STEP_CACHE_BITS]; // See steps.h.
 	// From the end of this one, all that a short program uses lies in one page.
 	struct module_table modules;
 	_Atomic uint32_t stack_keys_used;
 	atomic_bool has_unloadable_steps;
-	_Atomic uint64_t sent_stacks[SENT_STACK_SLOTS];
+	_Alignas(64) _Atomic uint64_t sent_stacks[SENT_STACK_SLOTS];
 };
 
 struct session {
@@ -59,11 +59,11 @@ static inline uint32_t session_thread_id(struct session *session)
 	return this_thread.tid;
 }
 
-static inline uint64_t make_header(struct record_header header, uint64_t words, uint32_t tid)
+// Adds these to a packed header that lacks them.
+static inline uint64_t make_header(uint64_t header, uint64_t words, uint32_t tid)
 {
-	header.words = (uint16_t)words;
-	header.tid = tid;
-	return ring_pack_header(header);
+	return header |
+	       ring_pack_header((struct record_header){ .words = (uint16_t)words, .tid = tid });
 }
 
 // Sends a RECORD_TIME.

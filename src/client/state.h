@@ -6,19 +6,19 @@
 enum {
 	PAGE_BYTES = 4096,
 	ADDRESS_BITS = 47,
-	LEAF_SPAN_BITS = 30, // Each leaf of the bitmap covers this much address space.
+	LEAF_SPAN_BITS = 28, // Each leaf of the bitmap covers this much address space.
 	LEAF_COUNT = 1 << (ADDRESS_BITS - LEAF_SPAN_BITS),
 };
 
 // The kernel zeroes this in a forked child, however it was forked. A child therefore starts with no
 // session and an empty bitmap, and its first allocation takes the slow path.
 struct process_state {
+	_Alignas(PAGE_BYTES) _Atomic uint64_t *_Atomic leaves[LEAF_COUNT];
 	// Blocks of this size or more take the slow path: the interval, or 0 in exact mode.
-	_Alignas(PAGE_BYTES) _Atomic uint64_t threshold;
+	_Atomic uint64_t threshold;
 	struct session *_Atomic session;
 	atomic_bool settled;  // Start-up, or what follows a fork, has begun in this process.
 	atomic_bool changing; // Some thread is starting or ending a session.
-	_Atomic uint64_t *_Atomic leaves[LEAF_COUNT];
 };
 
 // All zeros in a new thread. Only the thread and its signal handlers touch it.
@@ -28,7 +28,7 @@ struct thread_state {
 	uint64_t random;
 	uint64_t last_block; // The last recorded one, and the countdown just after it.
 	int64_t last_countdown;
-	uint64_t readable_pages; // Of its stack: see walk.c.
+	uint64_t readable_pages; // Of its stack: see readable.h.
 	uint32_t generation;	 // Of the session that knows this thread.
 	uint32_t tid;
 	uint32_t last_poll_ms;

@@ -22,9 +22,6 @@ void walk_write(struct session *session, const struct caller *start, bool interr
 // for, or 0 if only the engine can unwind that frame.
 uint64_t walk_find_missing(struct session *session, const struct caller *start, bool interrupted);
 
-// Drops cached steps of code that has been unloaded.
-void walk_forget_range(struct session *session, uint64_t start, uint64_t end);
-
 static inline uint64_t walk_mix(uint64_t sum, uint64_t value)
 {
 	unsigned __int128 product = (unsigned __int128)(sum ^ value) * UINT64_C(0x9e3779b97f4a7c15);

@@ -16,6 +16,12 @@ static inline long futex_wait(_Atomic uint32_t *word, uint32_t expected, int64_t
 	return RAW_SYSCALL(SYS_futex, word, FUTEX_WAIT, expected, timeout_us < 0 ? NULL : &timeout);
 }
 
+// Reads the word and, with nobody to wake or move, does nothing else: -EFAULT if it is unreadable.
+static inline long futex_touch(const uint32_t *word)
+{
+	return RAW_SYSCALL(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, word, 0);
+}
+
 static inline void futex_wake_all(_Atomic uint32_t *word)
 {
 	RAW_SYSCALL(SYS_futex, word, FUTEX_WAKE, INT_MAX);

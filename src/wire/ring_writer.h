@@ -2,9 +2,14 @@
 // Nothing here locks, allocates or sets errno.
 #pragma once
 
+#include "arch/cache.h"
 #include "base/macros.h"
 #include "wire/handshake.h"
 #include "wire/ring.h"
+
+enum {
+	RING_PREFETCH_WORDS = 32
+};
 
 struct ring_writer {
 	struct ring_control *control;
@@ -24,6 +29,12 @@ struct ring_claim {
 	uint64_t word_mask;
 	uint64_t first, next; // Positions, in words.
 };
+
+// Call it some time before a claim, for which other threads would otherwise keep this one waiting.
+static inline void ring_prepare_claim(const struct ring_writer *writer)
+{
+	prefetch_to_write(&writer->control->head);
+}
 
 // Claims room for `words` words, with the header, if there is any now.
 static inline bool ring_try_claim(const struct ring_writer *writer, uint64_t words,
@@ -47,6 +58,8 @@ static inline bool ring_try_claim(const struct ring_writer *writer, uint64_t wor
 	atomic_store_explicit(&claim->words[first & claim->word_mask],
 			      ring_pack_header((struct record_header){ .words = (uint16_t)words }),
 			      memory_order_release);
+	// The reader was the last to write there.
+	prefetch_to_write(&claim->words[(first + RING_PREFETCH_WORDS) & claim->word_mask]);
 	uint64_t wake_at = atomic_load_explicit(&control->wake_at, memory_order_relaxed);
 	if (UNLIKELY(wake_at - start < end - start))
 		doorbell_ring(writer->doorbell);
@@ -76,6 +89,7 @@ static inline void ring_put(struct ring_claim *claim, uint64_t word)
 
 static inline void ring_put_words(struct ring_claim *claim, const void *data, size_t count)
 {
+#pragma GCC unroll 4
 	for (size_t i = 0; i < count; i++) {
 		uint64_t word;
 		__builtin_memcpy(&word, (const char *)data + i * sizeof(word), sizeof(word));
