@@ -66,10 +66,10 @@ static char *place_of(const struct listing *listing, const struct listing_row *r
 		return xstrdup("");
 	const char *library = path_base_name(listing->profile->mappings.items[frame->mapping].path);
 	CLEANUP(drop_free)
-	char *text =
-		!*frame->file ? xstrdup(library)
-		: frame->line ? xasprintf("%s:%u", file_label(listing, frame->file), frame->line)
-			      : xstrdup(file_label(listing, frame->file));
+	char *text = !*frame->file ? xstrdup(library)
+		     : frame->line
+			     ? xasprintf("%s:%u", file_label(listing, frame->file), frame->line)
+			     : xstrdup(file_label(listing, frame->file));
 	if (!*frame->file && room < ROOM_FOR_LIBRARY)
 		return xstrdup("");
 	if (has_place_below(room))
@@ -122,8 +122,9 @@ static void measure(const struct listing *listing, unsigned width, struct layout
 	}
 	layout->names = names_shorten_each(names, widths, count);
 	for (size_t i = 0; i < count; i++) {
-		// A name with nothing after it need not line up with the others.
-		if (*layout->places[i] || listing->rows.items[i].callers)
+		// Places matter more than callers, so a name without one does not push them aside.
+		if (layout->place ? *layout->places[i] != '\0'
+				  : listing->rows.items[i].callers != 0)
 			layout->name = MAX(layout->name, text_columns(layout->names[i]));
 	}
 	layout->name = MIN(layout->name, room - MIN(layout->place + GAP, room));
@@ -167,9 +168,12 @@ static void print_callers(const struct listing *listing, const struct listing_ro
 		    !strcmp(function->name, "_start"))
 			continue;
 		// The nearest caller says most, so it is shortened rather than left out.
-		unsigned left = terminal->width - MIN(column + GAP + text_columns(CALLER_ARROW), terminal->width);
+		unsigned left = terminal->width -
+				MIN(column + GAP + text_columns(CALLER_ARROW), terminal->width);
 		CLEANUP(drop_free)
-		char *name = name_gist(function->name, shown ? CALLER_COLUMNS : MIN(MAX(left, MIN_CALLER_COLUMNS), CALLER_COLUMNS));
+		char *name = name_gist(function->name,
+				       shown ? CALLER_COLUMNS
+					     : MIN(MAX(left, MIN_CALLER_COLUMNS), CALLER_COLUMNS));
 		unsigned needed = text_columns(CALLER_ARROW) + text_columns(name);
 		if (!shown && start + needed > terminal->width)
 			start = column + GAP;
@@ -194,7 +198,8 @@ static void print_row(const struct listing *listing, const struct layout *layout
 	unsigned place_start = column + layout->name + GAP;
 	column += terminal_print(terminal, STYLE_DIM, "%s", row->prefix ? row->prefix : "");
 	column += terminal_print(terminal, STYLE_NAME, "%s", layout->names[index]);
-	if (*layout->places[index] && has_place_below(layout->room - MIN(prefix_columns(row), layout->room))) {
+	if (*layout->places[index] &&
+	    has_place_below(layout->room - MIN(prefix_columns(row), layout->room))) {
 		terminal_newline(terminal);
 		column = pad(terminal, 0, place_start - layout->name - GAP + prefix_columns(row));
 		column += terminal_print(terminal, STYLE_PLAIN, "%s", layout->places[index]);
@@ -219,7 +224,8 @@ void listing_print(const struct listing *listing, struct terminal *terminal)
 			print_cell(terminal, STYLE_DIM,
 				   listing->headers[i] ? listing->headers[i] : "", layout.cells[i]);
 		CLEANUP(drop_free)
-		char *header = text_fit_start(listing->name_header, MAX(layout.room, MIN_NAME_COLUMNS));
+		char *header =
+			text_fit_start(listing->name_header, MAX(layout.room, MIN_NAME_COLUMNS));
 		terminal_print(terminal, STYLE_DIM, "%s", header);
 		terminal_newline(terminal);
 	}

@@ -169,17 +169,17 @@ static const char *const allocators[] = {
 };
 
 static const char *const cxx_libraries[] = {
-	"std::*", "__gnu_cxx::*", "__cxxabiv1::*", "operator delete*", "absl::*", "boost::container::*",
-	"boost::unordered::*",
+	"std::*",  "__gnu_cxx::*",	  "__cxxabiv1::*",	 "operator delete*",
+	"absl::*", "boost::container::*", "boost::unordered::*",
 };
-static const char *const rust_libraries[] = { "alloc::*", "core::*", "hashbrown::*", "std::*", "__rust_dealloc" };
+static const char *const rust_libraries[] = { "alloc::*", "core::*", "hashbrown::*", "std::*",
+					      "__rust_dealloc" };
 
 static const char *const runtime_libraries[] = {
-	"libc.so*",	 "libc-2.*",	 "ld-linux*",	  "ld-2.*",
-	"libm.so*",	 "libpthread*",	 "libstdc++.so*", "libc++.so*",
-	"libc++abi.so*", "libgcc_s.so*", "libstd-*",	  "libjemalloc*",
-	"libtcmalloc*",	 "libmimalloc*", "heapprofd_*",	  "libheapprofd*",
-	"[vdso]",
+	"libc.so*",	 "libc-2.*",	  "ld-linux*",	  "ld-2.*",	   "libm.so*",
+	"libpthread*",	 "libstdc++.so*", "libc++.so*",	  "libc++abi.so*", "libgcc_s.so*",
+	"libstd-*",	 "libjemalloc*",  "libtcmalloc*", "libmimalloc*",  "heapprofd_*",
+	"libheapprofd*", "[vdso]",
 };
 
 // Parts of the names under which the C library defines what the client hooks.
@@ -225,6 +225,8 @@ enum function_role role_of_function(const char *name)
 	size_t size = parts.end - parts.start;
 	if (MATCHES(qualified, size, allocators))
 		return ROLE_ALLOCATOR;
+	if (text_ends_with(name, "@plt"))
+		return ROLE_LIBRARY;
 	bool has_parameters = name[parts.end] == '(';
 	if (MATCHES(qualified, size, cxx_libraries) || (!has_parameters && is_rust_library(name)))
 		return ROLE_LIBRARY;
@@ -234,8 +236,9 @@ enum function_role role_of_function(const char *name)
 bool role_is_runtime_source(const char *path)
 {
 	return strstr(path, "/include/c++/") || strstr(path, "/bits/string_fortified.h") ||
-	       strstr(path, "/bits/stdio2.h") || text_starts_with(path, "/rust/deps/") || text_starts_with(path, "/rustc/") ||
-	       strstr(path, "/rustlib/src/") || text_starts_with(path, "/usr/src/rustc-");
+	       strstr(path, "/bits/stdio2.h") || text_starts_with(path, "/rust/deps/") ||
+	       text_starts_with(path, "/rustc/") || strstr(path, "/rustlib/src/") ||
+	       text_starts_with(path, "/usr/src/rustc-");
 }
 
 bool role_is_runtime_library(const char *path)

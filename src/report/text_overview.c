@@ -84,7 +84,8 @@ void text_print_heap_totals(struct terminal *terminal, const struct overview *ov
 		       is_default ? "" : overview->live.heap);
 	print_total(terminal, ":", overview->peak.process_count > 1 ? "sum of peaks" : "peak",
 		    &overview->peak);
-	CLEANUP(drop_free) char *live = xasprintf("live %s", selection_moment(&overview->live).text);
+	CLEANUP(drop_free)
+	char *live = xasprintf("live %s", selection_moment(&overview->live).text);
 	print_total(terminal, ",", live, &overview->live);
 	print_total(terminal, ",", "allocated", &overview->allocated);
 	text_print_span(terminal, &overview->allocated);
@@ -126,8 +127,8 @@ static void print_shares(struct terminal *terminal, const struct selection *sele
 	if (!tasks.count)
 		return;
 	bool is_cpu = selection->metric == METRIC_CPU;
-	terminal_print(terminal, STYLE_DIM, "  %s by %s: ",
-		       is_cpu ? "time" : metric_info(selection->metric)->name,
+	terminal_print(terminal, STYLE_DIM,
+		       "  %s by %s: ", is_cpu ? "time" : metric_info(selection->metric)->name,
 		       by_process ? "process" : "thread");
 	size_t shown = 0;
 	for (; shown < tasks.count; shown++) {
@@ -271,7 +272,8 @@ static void add_suspects(struct text_report *text, struct listing *listing,
 						   0x1p62))
 				.text,
 			is_slow ? "h" : "s");
-		snprintf(row->cells[1].text, sizeof(row->cells[1].text), "%s %.20s", suspect->freed_at_exit ? "reached" : "now",
+		snprintf(row->cells[1].text, sizeof(row->cells[1].text), "%s %.20s",
+			 suspect->freed_at_exit ? "reached" : "now",
 			 figure_of(UNIT_BYTES, suspect->live_bytes).text);
 		if (names_pid)
 			snprintf(row->cells[2].text, sizeof(row->cells[2].text), "pid %d",
@@ -334,7 +336,8 @@ static void print_cpu(struct text_report *text, const struct selection *cpu, siz
 	CLEANUP(drop_free) uint32_t *hottest = xcalloc(profile->functions.count, sizeof(*hottest));
 	for (size_t i = lines.count; i--;)
 		hottest[profile->frames.items[lines.items[i].key].function] = lines.items[i].stack;
-	CLEANUP(drop_free) int64_t *in_libraries = xcalloc(profile->functions.count, sizeof(int64_t));
+	CLEANUP(drop_free)
+	int64_t *in_libraries = xcalloc(profile->functions.count, sizeof(int64_t));
 	VEC_EACH(selected, &cpu->stacks) {
 		uint32_t own = stack_blame(profile, selected->stack);
 		if (own != selected->stack)
@@ -346,6 +349,8 @@ static void print_cpu(struct text_report *text, const struct selection *cpu, siz
 				   .name_header = "FUNCTION, AND ITS HOTTEST LINE" };
 	for (size_t i = 0; i < MIN(functions.count, wanted) && functions.items[i].self; i++) {
 		const struct table_row *function = &functions.items[i];
+		if (!text->view->top && i && function->self < cpu->total / 200)
+			break;
 		struct listing_row *row = listing_add_stack(&listing, hottest[function->key]);
 		int64_t libraries = in_libraries[function->key];
 		row->cells[0] = figure_of_share(function->self - libraries, cpu->total);

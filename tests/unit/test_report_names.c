@@ -42,6 +42,7 @@ static void test_roles(void **state)
 	} cases[] = {
 		{ "operator new[](unsigned long)", ROLE_ALLOCATOR },
 		{ "xmalloc", ROLE_ALLOCATOR },
+		{ "memcmp@plt", ROLE_LIBRARY },
 		{ "xmalloc_test", ROLE_PROGRAM },
 		{ "alloc::raw_vec::finish_grow", ROLE_ALLOCATOR },
 		{ "void std::vector<Mine>::resize<int>(int)", ROLE_LIBRARY },
