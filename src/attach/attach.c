@@ -5,6 +5,7 @@
 #include "attach/refusals.h"
 #include "attach/safe_point.h"
 #include "attach/threads.h"
+#include "attach/timeouts.h"
 #include "base/clock.h"
 #include "base/thread.h"
 
@@ -18,7 +19,8 @@
 #define SIGNAL_WAKE (SIGRTMIN + 3)
 
 enum {
-	MIN_ROUNDS = 200,
+	MIN_ROUNDS = 400,
+	ROUNDS_WITHOUT_STEPPING = 100,
 	MAX_THREADS_IN_ROUND = 32,
 };
 
@@ -27,9 +29,9 @@ struct attempt {
 	struct target target;
 	struct injection injection;
 	struct tracee tracee;
+	unsigned round;
 	enum hazard last_hazard;
 	bool is_stopped;
-	uint64_t pause_ns;
 	struct error *outcome;
 
 	pthread_mutex_t lock;
@@ -67,9 +69,12 @@ static struct error *no_safe_point(const struct attempt *attempt)
 	return refusal_suggest_preload(err);
 }
 
-static struct error *use_thread(struct attempt *attempt, bool has_filter)
+static struct error *use_thread(struct attempt *attempt, bool has_filter, struct sleep_so_far sleep)
 {
 	struct tracee *tracee = &attempt->tracee;
+	uint64_t pc = user_regs_for_unwinding(&tracee->own.regs).value[REG_PC];
+	if (target_owner_at(&attempt->target, pc) == CODE_OF_LIBC)
+		timeout_deduct_sleep(tracee, sleep);
 	struct error *err =
 		has_filter ? seccomp_examine(tracee, attempt->injection.message.forbidden_calls)
 			   : NULL;
@@ -77,9 +82,8 @@ static struct error *use_thread(struct attempt *attempt, bool has_filter)
 		return err;
 	tracee->may_restart_with_state = true;
 	attempt->is_stopped = tracee->is_stopped_by_signal;
-	attempt->last_hazard = safe_point_reach(&attempt->target, tracee);
-	if (attempt->last_hazard == HAZARD_NONE && target_loader_is_busy(&attempt->target))
-		attempt->last_hazard = HAZARD_LOADER;
+	attempt->last_hazard = safe_point_reach(&attempt->target, tracee,
+						attempt->round >= ROUNDS_WITHOUT_STEPPING);
 	if (attempt->last_hazard != HAZARD_NONE || tracee->signal_to_pass)
 		return no_safe_point(attempt);
 	int errnum = tracee_prepare(tracee, attempt->target.signal_return);
@@ -109,6 +113,7 @@ static struct error *try_thread(struct attempt *attempt, pid_t tid)
 	struct error *err = has_filter ? seccomp_refusal(tid) : NULL;
 	if (err)
 		return err;
+	struct sleep_so_far sleep = timeout_measure_sleep(tid);
 	if (!thread_is_candidate(tid))
 		return no_safe_point(attempt);
 	struct tracee *tracee = &attempt->tracee;
@@ -119,9 +124,8 @@ static struct error *try_thread(struct attempt *attempt, pid_t tid)
 	if (target_has_changed(&attempt->target))
 		err = error_from_errno(EAGAIN, "it has started another program");
 	else
-		err = use_thread(attempt, has_filter);
+		err = use_thread(attempt, has_filter, sleep);
 	tracee_release(tracee);
-	attempt->pause_ns = MAX(attempt->pause_ns, monotonic_ns() - tracee->held_since_ns);
 	return err;
 }
 
@@ -136,12 +140,13 @@ static struct error *prepare(struct attempt *attempt)
 	return err ? err : injection_init(&attempt->injection, attempt->request, &attempt->target);
 }
 
-static struct error *try_threads(struct attempt *attempt, unsigned round)
+static struct error *try_threads(struct attempt *attempt)
 {
 	struct error *err = prepare(attempt);
 	if (err)
 		return err;
 	attempt->last_hazard = HAZARD_LOADER;
+	// In this order, so that a client which another cairn is still loading is not entered.
 	target_find_client(&attempt->target);
 	if (target_loader_is_busy(&attempt->target))
 		return no_safe_point(attempt);
@@ -151,8 +156,9 @@ static struct error *try_threads(struct attempt *attempt, unsigned round)
 	attempt->last_hazard = HAZARD_SYSTEM_CALL;
 	err = no_safe_point(attempt);
 	for (size_t i = 0; i < MIN(tids.count, MAX_THREADS_IN_ROUND) && is_transient(err); i++) {
-		size_t skipped =
-			tids.count > MAX_THREADS_IN_ROUND ? round * MAX_THREADS_IN_ROUND : 0;
+		size_t skipped = tids.count > MAX_THREADS_IN_ROUND
+					 ? attempt->round * MAX_THREADS_IN_ROUND
+					 : 0;
 		error_destroy(err);
 		err = try_thread(attempt, tids.items[(skipped + i) % tids.count]);
 	}
@@ -167,13 +173,12 @@ static void *trace(void *data)
 	sigaddset(&wake, SIGNAL_WAKE);
 	pthread_sigmask(SIG_UNBLOCK, &wake, NULL);
 	uint64_t deadline = monotonic_ns() + PATIENCE_NS;
-	struct error *err = try_threads(attempt, 0);
-	for (unsigned round = 1;
-	     is_transient(err) && (round < MIN_ROUNDS || monotonic_ns() < deadline); round++) {
+	struct error *err = try_threads(attempt);
+	while (is_transient(err) && (++attempt->round < MIN_ROUNDS || monotonic_ns() < deadline)) {
 		error_destroy(err);
 		struct timespec pause = timespec_from_ns(ROUND_PAUSE_NS);
 		nanosleep(&pause, NULL);
-		err = try_threads(attempt, round);
+		err = try_threads(attempt);
 	}
 	injection_deinit(&attempt->injection);
 	target_deinit(&attempt->target);
@@ -202,7 +207,7 @@ static void await_tracer(struct attempt *attempt, pthread_t tracer)
 
 // The work has a thread of its own because a tracee that does not stop cannot be detached from. It
 // is let go when its tracing thread ends.
-struct error *attach_process(const struct attach_request *request, struct attach_result *result)
+struct error *attach_process(const struct attach_request *request)
 {
 	CLEANUP(drop_free) struct attempt *attempt = NEW(struct attempt);
 	attempt->request = request;
@@ -219,6 +224,5 @@ struct error *attach_process(const struct attach_request *request, struct attach
 	}
 	pthread_cond_destroy(&attempt->finished);
 	pthread_mutex_destroy(&attempt->lock);
-	*result = (struct attach_result){ .pause_ns = attempt->pause_ns };
 	return about(err, request->pid);
 }

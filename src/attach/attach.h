@@ -21,10 +21,6 @@ struct attach_request {
 	void *context;
 };
 
-struct attach_result {
-	uint64_t pause_ns; // The longest that any thread was held.
-};
-
 // Says, without touching the process, why it could not be attached to, and the remedy: no such
 // process, Yama, another user, already traced, seccomp, a static binary, another libc. NULL if
 // nothing is known to be in the way.
@@ -33,4 +29,4 @@ struct error *attach_check(pid_t pid);
 // Checks as above, then attaches. Blocks: for some milliseconds as a rule, for up to two seconds
 // if no thread is at a safe point. May be called on any thread. It waits only for the thread that
 // it traces, so nobody else may call wait() for any child (-1) meanwhile.
-struct error *attach_process(const struct attach_request *request, struct attach_result *result);
+struct error *attach_process(const struct attach_request *request);

@@ -12,9 +12,13 @@ static bool resumes(long number)
 	case SYS_fcntl:
 	case SYS_flock:
 	case SYS_futex:
+	case SYS_futex_waitv:
 	case SYS_mq_timedreceive:
+	case SYS_mq_timedsend:
 	case SYS_msgrcv:
+	case SYS_msgsnd:
 	case SYS_nanosleep:
+	case SYS_open:
 	case SYS_openat:
 	case SYS_pause:
 	case SYS_poll:

@@ -204,6 +204,10 @@ static struct error *explain_failed_load(struct visit *visit)
 static struct error *load_client(struct visit *visit)
 {
 	struct target *target = visit->injection->target;
+	// As late as can be: a constructor in another thread might wait for a lock that this one
+	// holds.
+	if (target_loader_is_busy(target))
+		return error_from_errno(EAGAIN, "it keeps loading libraries");
 	struct remote_call call = {
 		.function = target->dlopen,
 		.arguments = { IN_SCRATCH(visit, library_name), RTLD_NOW | RTLD_LOCAL },
@@ -291,21 +295,48 @@ static struct error *enter_client(struct visit *visit)
 	return errnum ? call_failed(errnum) : explain_result(visit, result);
 }
 
-// Returns 0 if it is not known.
-static uint64_t address_of_errno(const struct target *target, const struct tracee *tracee)
+// What the calls would overwrite in the thread's own storage. An address is 0 if it is not known.
+struct thread_errors {
+	uint64_t errno_address, dlerror_address;
+	int own_errno;
+	uint64_t own_dlerror;
+};
+
+static struct thread_errors set_errors_aside(const struct target *target,
+					     const struct tracee *tracee)
 {
+	struct thread_errors errors = { 0 };
 	uint64_t offset = 0;
 	if (tracee_read(tracee, target->errno_offset_place, &offset, sizeof(offset)))
-		return 0;
-	return user_regs_thread_pointer(&tracee->own.regs) + offset;
+		return errors;
+	uint64_t address = user_regs_thread_pointer(&tracee->own.regs) + offset;
+	if (tracee_read(tracee, address, &errors.own_errno, sizeof(errors.own_errno)))
+		return errors;
+	errors.errno_address = address;
+	// dlopen() would free the message.
+	address += (uint64_t)target->errno_to_dlerror;
+	if (target->errno_to_dlerror &&
+	    !tracee_read(tracee, address, &errors.own_dlerror, sizeof(errors.own_dlerror)) &&
+	    errors.own_dlerror &&
+	    !tracee_write(tracee, address, &(uint64_t){ 0 }, sizeof(uint64_t)))
+		errors.dlerror_address = address;
+	return errors;
+}
+
+static void put_errors_back(const struct tracee *tracee, const struct thread_errors *errors)
+{
+	if (errors->errno_address)
+		(void)tracee_write(tracee, errors->errno_address, &errors->own_errno,
+				   sizeof(errors->own_errno));
+	if (errors->dlerror_address)
+		(void)tracee_write(tracee, errors->dlerror_address, &errors->own_dlerror,
+				   sizeof(errors->own_dlerror));
 }
 
 struct error *injection_run(struct injection *injection, struct tracee *tracee)
 {
 	struct target *target = injection->target;
-	uint64_t errno_address = address_of_errno(target, tracee);
-	int own_errno = 0;
-	bool has_errno = !tracee_read(tracee, errno_address, &own_errno, sizeof(own_errno));
+	struct thread_errors errors = set_errors_aside(target, tracee);
 	struct visit visit = { injection, tracee, .scratch = 0 };
 	struct error *err = map_scratch(&visit);
 	if (!err && !target->client_entry)
@@ -318,7 +349,6 @@ struct error *injection_run(struct injection *injection, struct tracee *tracee)
 				     .arguments = { visit.scratch, sizeof(struct scratch) } };
 	if (visit.scratch)
 		(void)tracee_call(tracee, &unmap);
-	if (has_errno)
-		(void)tracee_write(tracee, errno_address, &own_errno, sizeof(own_errno));
+	put_errors_back(tracee, &errors);
 	return err;
 }

@@ -50,7 +50,8 @@ static struct error *refusal_of_tracer(pid_t tid)
 		return NULL;
 	proc_read_stat(tracer, &stat);
 	struct error *err = error_create("it is already traced by %s (pid %d)", stat.comm, tracer);
-	err->errnum = EBUSY;
+	// Another cairn lets go in a moment.
+	err->errnum = strncmp(stat.comm, "cairn", 5) ? EBUSY : EAGAIN;
 	return refuse(err, "detach that first: a thread can have only one tracer");
 }
 
@@ -123,7 +124,9 @@ static struct error *refusal_of_rights(pid_t pid)
 	// Opening the memory needs exactly the rights that attaching does.
 	CLEANUP(drop_fd) int mem = proc_open(pid, "mem", O_RDONLY);
 	if (mem < 0 && errno != EACCES && errno != EPERM)
-		return error_create("its main thread has ended");
+		return refusal_suggest_preload(error_hint(
+			error_create("its main thread has ended, which hides its memory"),
+			"use --cpu"));
 	long scope = proc_read_setting("kernel/yama/ptrace_scope", YAMA_OFF);
 	if (scope >= YAMA_NOBODY)
 		return refusal_of_yama(scope);

@@ -11,7 +11,9 @@
 
 enum {
 	MAX_FRAMES = 256,
-	MAX_STEPS = 20000,
+	// A step takes some microseconds, which only a process that runs would notice.
+	MAX_STEPS_IF_STOPPED = 20000,
+	MAX_STEPS_IF_RUNNING = 400,
 };
 
 struct stack {
@@ -75,6 +77,22 @@ static enum hazard hazard_of_libc_function(const char *name)
 	return HAZARD_NONE;
 }
 
+// libc's functions in which a program may spend nearly all its time, and that take no lock which
+// loading the client needs. If they allocate, that shows as a frame of its own.
+static bool only_computes(const char *name)
+{
+	static const char *const patterns[] = {
+		"s*printf*", "vs*printf*", "*sscanf", "str*",	 "wcs*",       "mb*",
+		"memmem",    "qsort*",	   "bsearch", "regexec", "re_search*", "fnmatch",
+		"*rand*",    "*time",	   "*time_r", "iconv",
+	};
+	for (size_t i = 0; name && i < ARRAY_SIZE(patterns); i++) {
+		if (!fnmatch(patterns[i], name, 0))
+			return true;
+	}
+	return false;
+}
+
 static bool is_signal_frame(const struct unwind_frame *frame)
 {
 	struct code_window code = { 0 };
@@ -84,6 +102,12 @@ static bool is_signal_frame(const struct unwind_frame *frame)
 	if (bytes.data)
 		memcpy(code.after, bytes.data, MIN(bytes.size, sizeof(code.after)));
 	return code_is_in_signal_return(&code);
+}
+
+static bool is_allocator_function(const struct unwind_frame *frame)
+{
+	return frame->mapping && frame->mapping->image &&
+	       hazard_of_libc_function(name_of(frame)) == HAZARD_ALLOCATOR;
 }
 
 static enum hazard hazard_of_frame(struct target *target, const struct stack *stack, size_t at)
@@ -107,7 +131,9 @@ static enum hazard hazard_of_frame(struct target *target, const struct stack *st
 			return HAZARD_NONE;
 		return HAZARD_ALLOCATOR;
 	default:
-		return HAZARD_NONE;
+		return target->needs_waiting_thread && is_allocator_function(frame)
+			       ? HAZARD_ALLOCATOR
+			       : HAZARD_NONE;
 	}
 }
 
@@ -136,9 +162,17 @@ static bool is_safe_in_libc(const struct tracee *tracee, const struct stack *sta
 	const char *entry = name_of(&stack->frames[depth - 1]);
 	if (system_call_restarts(&call))
 		return !may_wait_for_libc_lock(&call, entry);
+	if (call.number < 0 && only_computes(entry))
+		return true;
 	if (call.number >= 0 || stack->frames[0].mapping->kind == MAPPING_VDSO)
 		return entry && (depth <= 2 || blocking_call_may_repeat(&call));
 	return depth == 1 && stack->count > 1 && has_no_frame(tracee, stack);
+}
+
+static bool waits_for_mutex(const struct stack *stack)
+{
+	const char *entry = name_of(&stack->frames[stack->depth_in_libc - 1]);
+	return !entry || strstr(entry, "mutex");
 }
 
 static size_t depth_in_libc(struct target *target, const struct stack *stack)
@@ -171,6 +205,10 @@ static enum hazard find_hazard(struct target *target, const struct tracee *trace
 		if (hazard != HAZARD_NONE)
 			return hazard;
 	}
+	// A contended lock may be that of the executable's allocator, which may hold others.
+	if (target->needs_waiting_thread && call.number == SYS_futex && depth &&
+	    waits_for_mutex(&stack))
+		return HAZARD_NOT_WAITING;
 	// Go makes its own system calls, most of them on a goroutine's small stack.
 	if (target->needs_waiting_thread && !depth && call.number != SYS_futex)
 		return HAZARD_NOT_WAITING;
@@ -181,9 +219,10 @@ static enum hazard find_hazard(struct target *target, const struct tracee *trace
 static bool step_out(struct target *target, struct tracee *tracee)
 {
 	struct system_call call = user_regs_system_call(&tracee->own.regs);
-	for (int steps = 0; steps < MAX_STEPS && !system_call_restarts(&call); steps++) {
+	int max_steps = tracee->is_stopped_by_signal ? MAX_STEPS_IF_STOPPED : MAX_STEPS_IF_RUNNING;
+	for (int steps = 0; steps < max_steps && !system_call_restarts(&call); steps++) {
 		uint64_t pc = user_regs_for_unwinding(&tracee->own.regs).value[REG_PC];
-		if (target_owner_of(target, space_find(target->space, pc)) == CODE_OF_PROGRAM)
+		if (target_owner_at(target, pc) == CODE_OF_PROGRAM)
 			return steps > 0;
 		uint8_t next[2];
 		if (tracee_read(tracee, pc, next, sizeof(next)) || code_is_system_call(next) ||
@@ -193,11 +232,12 @@ static bool step_out(struct target *target, struct tracee *tracee)
 	return false;
 }
 
-enum hazard safe_point_reach(struct target *target, struct tracee *tracee)
+enum hazard safe_point_reach(struct target *target, struct tracee *tracee, bool is_last_resort)
 {
 	enum hazard hazard = find_hazard(target, tracee);
 	bool may_step = hazard == HAZARD_ALLOCATOR || hazard == HAZARD_LIBC;
-	if (may_step && tracee->is_stopped_by_signal && step_out(target, tracee))
+	if (may_step && (is_last_resort || tracee->is_stopped_by_signal) &&
+	    step_out(target, tracee))
 		return find_hazard(target, tracee);
 	return hazard;
 }

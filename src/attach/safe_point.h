@@ -21,4 +21,5 @@ const char *hazard_text(enum hazard hazard);
 
 // A stopped process will not move by itself, so its thread is first stepped out of libc or the
 // allocator, if it can get there without a system call. None of the program's own code runs.
-enum hazard safe_point_reach(struct target *target, struct tracee *tracee);
+// For a running process that is a last resort, since the tracer's death in a step would kill it.
+enum hazard safe_point_reach(struct target *target, struct tracee *tracee, bool is_last_resort);

@@ -46,6 +46,11 @@ enum code_owner target_owner_of(struct target *target, const struct mapping *map
 	return (enum code_owner)(entry->value - 1);
 }
 
+enum code_owner target_owner_at(struct target *target, uint64_t address)
+{
+	return target_owner_of(target, space_find(target->space, address));
+}
+
 static void learn_libc(struct target *target, const struct mapping *libc)
 {
 	// The client needs this function, which came with glibc 2.35.
@@ -62,6 +67,10 @@ static void learn_libc(struct target *target, const struct mapping *libc)
 	code = image_bytes_at(libc->image, function - libc->bias);
 	int64_t distance = code_errno_offset_place(code.data, code.size);
 	target->errno_offset_place = distance ? function + (uint64_t)distance : 0;
+	struct image_symbol from, to;
+	if (image_symbol_named(libc->image, "errno", &from) &&
+	    image_symbol_named(libc->image, "__libc_dlerror_result", &to))
+		target->errno_to_dlerror = (int64_t)(to.address - from.address);
 }
 
 static void learn_loader(struct target *target, const struct mapping *loader)

@@ -23,9 +23,11 @@ struct target {
 	struct unwinder *unwinder;
 	struct map owners; // By image serial: 1 + enum code_owner.
 
-	// Addresses in the process; those after the first line may be 0.
+	// Addresses in the process. Those after the first line may be 0.
 	uint64_t mmap, munmap, dlopen, dlerror, signal_return;
 	uint64_t errno_offset_place;
+	int64_t errno_to_dlerror; // From a thread's errno to its pointer to what dlerror() will
+				  // say.
 	uint64_t loader_state, loader_state_size;
 	uint64_t client_entry;
 };
@@ -41,6 +43,7 @@ bool target_has_changed(const struct target *target);
 void target_find_client(struct target *target);
 
 enum code_owner target_owner_of(struct target *target, const struct mapping *mapping);
+enum code_owner target_owner_at(struct target *target, uint64_t address);
 
 // Whether some thread is inside dlopen(), dlclose() or the like.
 bool target_loader_is_busy(const struct target *target);

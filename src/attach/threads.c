@@ -15,7 +15,7 @@ struct candidate {
 };
 
 // The file holds "running", or the number and the arguments of a call, or -1 outside one.
-static struct system_call current_call(pid_t tid)
+struct system_call thread_current_call(pid_t tid)
 {
 	struct system_call call = { .number = -1 };
 	CLEANUP(buf_deinit) struct buf text = { 0 };
@@ -34,7 +34,7 @@ static enum rank rank_of(pid_t tid)
 	// One that waits for a disk or for a vfork() child could take any time to stop.
 	if (proc_read_stat(tid, &stat) || !strchr("RST", stat.state))
 		return RANK_UNFIT;
-	struct system_call call = current_call(tid);
+	struct system_call call = thread_current_call(tid);
 	if (call.number < 0 || stat.state == 'T')
 		return call.number < 0 ? RANK_RUNNING : RANK_WAITING;
 	switch (blocking_call_interruption(&call)) {

@@ -121,8 +121,8 @@ int tracee_seize(struct tracee *tracee, pid_t tid, bool may_restart_with_state)
 	request(tracee, PTRACE_INTERRUPT, 0, 0);
 	enum stop stop = STOP_INTERRUPTED;
 	errnum = await_stop(tracee, &stop);
-	tracee->held_since_ns = monotonic_ns();
 	errnum = errnum ? errnum : get_regs(tracee, &tracee->own.regs);
+	tracee->has_regs = !errnum;
 	errnum = errnum ? errnum : undo_interruption(tracee);
 	if (!errnum && stop == STOP_INTERRUPTED)
 		return 0;
@@ -152,7 +152,7 @@ void tracee_release(struct tracee *tracee)
 {
 	if (tracee->is_borrowed && !tracee->is_lost)
 		restore(tracee);
-	else if (!tracee->is_borrowed && tracee->may_restart_with_state && tracee->held_since_ns)
+	else if (!tracee->is_borrowed && tracee->may_restart_with_state && tracee->has_regs)
 		set_regs(tracee, &tracee->own.regs);
 	// A thread that was killed meanwhile cannot go until its tracer has waited for it.
 	if (request(tracee, PTRACE_DETACH, 0, (uintptr_t)tracee->signal_to_pass))

@@ -16,7 +16,7 @@ struct tracee {
 	pid_t tid;
 	bool is_stopped_by_signal;   // The whole process is, and will be again on release.
 	bool may_restart_with_state; // False if a seccomp filter might forbid restart_syscall().
-	uint64_t held_since_ns;
+	bool has_regs;
 	struct thread_snapshot own;
 
 	uint64_t trampoline;

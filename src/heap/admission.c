@@ -245,8 +245,13 @@ static void settle_if_client_gave_up(struct heap_service *service, pid_t pid)
 static bool decide(struct application *application)
 {
 	struct heap_service *service = application->service;
-	LOCK_SCOPE(&service->lock);
 	enum hello_reason reason = application->candidate.reason;
+	// An attach would displace another engine that has got in since this one last looked.
+	CLEANUP(drop_free)
+	char *other =
+		reason == HELLO_ATTACHED ? client_describe_other_engine(application->peer->pid)
+					 : NULL;
+	LOCK_SCOPE(&service->lock);
 	bool same_program = reason == HELLO_WOKEN || reason == HELLO_ATTACHED;
 	const struct heap_session *holder =
 		same_program ? holder_of(service, application->peer->pid) : NULL;
@@ -255,8 +260,9 @@ static bool decide(struct application *application)
 	VEC_EACH(session, &service->sessions) {
 		if (*session == holder || !wants(*session, application))
 			continue;
-		if (holder) {
-			reject(*session, &application->candidate, label_of(holder));
+		if (holder || other) {
+			reject(*session, &application->candidate,
+			       holder ? label_of(holder) : other);
 		} else if (admit(*session, application)) {
 			holder = *session;
 			admitted = true;
@@ -315,16 +321,6 @@ void admission_note_failure(struct heap_service *service, const struct peer *pee
 	}
 }
 
-// Its command and pid, such as "cairn record (pid 4242)".
-static char *describe_engine(pid_t engine)
-{
-	CLEANUP(buf_deinit) struct buf cmdline = { 0 };
-	proc_read(engine, "cmdline", &cmdline);
-	size_t second = strlen(buf_text(&cmdline)) + 1;
-	return xasprintf("cairn %.16s (pid %d)",
-			 second < cmdline.size ? cmdline.data + second : "engine", engine);
-}
-
 static bool wants_running(struct heap_session *session, const struct candidate *candidate)
 {
 	LOCK_SCOPE(&session->service->lock);
@@ -338,8 +334,7 @@ void admission_reject_if_taken(struct heap_session *session, pid_t pid)
 	if (describe(&candidate, &(struct peer){ .pid = pid }, HELLO_WOKEN) ||
 	    candidate.stat.is_kernel_thread || !wants_running(session, &candidate))
 		return;
-	pid_t engine = client_traces_of(NULL, pid).other_engine;
-	CLEANUP(drop_free) char *other = engine ? describe_engine(engine) : NULL;
+	CLEANUP(drop_free) char *other = client_describe_other_engine(pid);
 	LOCK_SCOPE(&service->lock);
 	const struct heap_session *holder = holder_of(service, pid);
 	if (holder != session && (holder || other))

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/proc.h"
+#include "heap/threads.h"
 #include "wire/ring_reader.h"
 
 #include <errno.h>
@@ -123,6 +124,24 @@ static bool engine_holds_ring(pid_t engine, uint64_t inode)
 	return false;
 }
 
+// The ring's name has the engine's pid as its own namespace knows it.
+static pid_t find_engine(pid_t client, const struct mapped_file *ring)
+{
+	pid_t named = engine_of_ring(ring);
+	if (named <= 0)
+		return 0;
+	if (named != client && named != getpid() && engine_holds_ring(named, ring->inode))
+		return named;
+	CLEANUP(drop_vec) pid_list all = { 0 };
+	if (innermost_id(client) != client)
+		proc_list_processes(&all);
+	VEC_EACH(pid, &all)
+		if (*pid != named && *pid != client && proc_has_name(*pid, "cairn") &&
+		    innermost_id(*pid) == named && engine_holds_ring(*pid, ring->inode))
+			return *pid;
+	return 0;
+}
+
 struct client_traces client_traces_of(const struct run_directory *directory, pid_t pid)
 {
 	struct client_traces traces = { 0 };
@@ -135,10 +154,20 @@ struct client_traces client_traces_of(const struct run_directory *directory, pid
 		traces.loaded |= strstr(name, "libcairn") != NULL;
 		traces.watches_page |=
 			directory && file.inode == directory->page_inode && !strcmp(name, "wanted");
-		pid_t engine = engine_of_ring(&file);
-		if (engine > 0 && engine != pid && engine != getpid() && !traces.other_engine &&
-		    engine_holds_ring(engine, file.inode))
-			traces.other_engine = engine;
+		if (!traces.other_engine)
+			traces.other_engine = find_engine(pid, &file);
 	}
 	return traces;
+}
+
+char *client_describe_other_engine(pid_t pid)
+{
+	pid_t engine = client_traces_of(NULL, pid).other_engine;
+	if (!engine)
+		return NULL;
+	CLEANUP(buf_deinit) struct buf cmdline = { 0 };
+	proc_read(engine, "cmdline", &cmdline);
+	size_t second = strlen(buf_text(&cmdline)) + 1;
+	return xasprintf("cairn %.16s (pid %d)",
+			 second < cmdline.size ? cmdline.data + second : "engine", engine);
 }

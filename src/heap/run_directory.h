@@ -29,3 +29,7 @@ struct client_traces {
 
 // The directory may be NULL.
 struct client_traces client_traces_of(const struct run_directory *directory, pid_t pid);
+
+// The other engine's command and pid, such as "cairn record (pid 4242)", or NULL. The caller frees
+// it.
+char *client_describe_other_engine(pid_t pid);

@@ -123,4 +123,5 @@ bool image_symbol_at(struct image *image, uint64_t address, struct image_symbol 
 
 // A function or object that the file itself defines, in its default version. Linear in the number
 // of symbols. An indirect function (STT_GNU_IFUNC) is not returned. ret->name is `name` itself.
+// The address of a thread-local object is its offset in the file's block.
 bool image_symbol_named(struct image *image, const char *name, struct image_symbol *ret);

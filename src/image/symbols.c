@@ -49,7 +49,8 @@ static bool table_find_named(struct symbol_table table, const char *name, struct
 	Elf64_Sym symbol;
 	for (size_t i = 1; bytes_record(table.entries, i, &symbol, sizeof(symbol)); i++) {
 		unsigned type = ELF64_ST_TYPE(symbol.st_info);
-		if (symbol.st_shndx == SHN_UNDEF || (type != STT_FUNC && type != STT_OBJECT) ||
+		if (symbol.st_shndx == SHN_UNDEF ||
+		    (type != STT_FUNC && type != STT_OBJECT && type != STT_TLS) ||
 		    strcmp(bytes_string(table.names, symbol.st_name), name) != 0 ||
 		    is_old_version(&table, i))
 			continue;

@@ -12,18 +12,21 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-#define WATCH_PERIOD_NS (200 * NS_PER_MS)
+#define NAME_WATCH_PERIOD_NS (200 * NS_PER_MS)
+#define TREE_WATCH_PERIOD_NS (500 * NS_PER_MS)
 
 enum sighting {
 	UNSEEN,
 	// A new process gets a round's grace: it may be about to connect, or to run exec.
 	SEEN_ONCE,
 	DEALT_WITH,
+	PROFILED,
 };
 
 struct attempt {
 	pid_t pid;
 	struct error *failure;
+	bool has_entered;
 };
 
 struct entry {
@@ -46,6 +49,23 @@ struct entry {
 
 static void begin_round(void *data);
 
+static bool can_be_target(pid_t pid)
+{
+	struct proc_stat stat;
+	return pid != getpid() && !proc_read_stat(pid, &stat) && !stat.is_kernel_thread &&
+	       stat.state != 'Z';
+}
+
+// Of a refusal. That a passer-by has ended is no news. A listed process is tried again only after
+// exec, and the session itself tells of a program that it has lost.
+static bool is_news(const struct entry *entry, pid_t pid)
+{
+	for (size_t i = 0; i < entry->config->pid_count; i++)
+		if (entry->config->pids[i] == pid)
+			return entry->first_round;
+	return can_be_target(pid);
+}
+
 static void end_round(void *data)
 {
 	struct entry *entry = data;
@@ -53,10 +73,9 @@ static void end_round(void *data)
 		pthread_join(entry->thread, NULL);
 	entry->thread_runs = false;
 	VEC_EACH(attempt, &entry->attempts) {
-		struct proc_stat stat;
-		bool has_ended = proc_read_stat(attempt->pid, &stat) || stat.state == 'Z';
-		// That a passer-by has ended is no news.
-		if (attempt->failure && (entry->first_round || !has_ended))
+		if (attempt->has_entered)
+			map_insert(&entry->sightings, attempt->pid)->value = PROFILED;
+		if (attempt->failure && is_news(entry, attempt->pid))
 			entry->callbacks.refused(entry->callbacks.context, attempt->pid,
 						 attempt->failure);
 		else
@@ -67,7 +86,10 @@ static void end_round(void *data)
 		entry->callbacks.first_round_done(entry->callbacks.context);
 	entry->first_round = false;
 	if (entry->mode == RECORDING_ENTRY_KEEP_WATCH)
-		loop_timer_start(entry->loop, &entry->timer, WATCH_PERIOD_NS, 0, begin_round,
+		loop_timer_start(entry->loop, &entry->timer, NAME_WATCH_PERIOD_NS, 0, begin_round,
+				 entry);
+	else if (entry->mode == RECORDING_ENTRY_ATTACH && entry->config->follow_children)
+		loop_timer_start(entry->loop, &entry->timer, TREE_WATCH_PERIOD_NS, 0, begin_round,
 				 entry);
 }
 
@@ -81,8 +103,8 @@ static void *attach_to_all(void *data)
 						  .library = entry->library,
 						  .adopt = heap_session_adopt,
 						  .context = entry->session };
-		struct attach_result result;
-		attempt->failure = attach_process(&request, &result);
+		attempt->failure = attach_process(&request);
+		attempt->has_entered = !attempt->failure;
 	}
 	loop_post(entry->loop, end_round, entry);
 	return NULL;
@@ -103,12 +125,13 @@ static struct error *explain_absence(pid_t pid, enum heap_client_state state)
 
 static void consider(struct entry *entry, pid_t pid)
 {
-	if (heap_session_has_process(entry->session, pid))
-		return;
 	uint64_t least_memory = entry->config->min_anonymous_memory_kb * KIB;
 	if (least_memory && proc_anonymous_bytes(pid) < least_memory)
 		return;
 	enum heap_client_state state = heap_service_probe(entry->service, pid);
+	// This has the session report who has it.
+	if (state == HEAP_CLIENT_BUSY)
+		heap_session_add_pid(entry->session, pid);
 	if (state == HEAP_CLIENT_DORMANT || state == HEAP_CLIENT_BUSY)
 		return;
 	struct error *failure = NULL;
@@ -116,25 +139,43 @@ static void consider(struct entry *entry, pid_t pid)
 		failure = explain_absence(pid, state);
 	else if (!entry->library)
 		failure = client_library_find(&entry->library);
-	VEC_PUSH(&entry->attempts, { pid, failure });
+	VEC_PUSH(&entry->attempts, { .pid = pid, .failure = failure });
 }
 
-static void list_targets(const struct entry *entry, pid_list *targets)
+// A client brings its children along, but not those forked just before it came, nor those that
+// cannot open the library; and a parent that was refused brings none.
+static void list_targets(const struct entry *entry, const struct map *earlier, pid_list *targets)
 {
 	const struct heap_config *config = entry->config;
-	if (config->names.count || config->process_cmdline.count) {
-		CLEANUP(drop_vec) pid_list all = { 0 };
+	CLEANUP(drop_vec) pid_list all = { 0 }, found = { 0 };
+	if (config->names.count || config->process_cmdline.count)
 		proc_list_processes(&all);
-		VEC_EACH(pid, &all) {
-			struct proc_stat stat;
-			if (*pid != getpid() && heap_config_matches_process(config, *pid) &&
-			    !proc_read_stat(*pid, &stat) && !stat.is_kernel_thread &&
-			    stat.state != 'Z')
-				VEC_PUSH(targets, *pid);
-		}
+	VEC_EACH(pid, &all)
+		if (*pid != getpid() && heap_config_matches_process(config, *pid))
+			VEC_PUSH(&found, *pid);
+	if (config->follow_children) {
+		MAP_EACH(sighting, earlier)
+			VEC_PUSH(&found, (pid_t)sighting->key);
+		proc_add_descendants(&found);
 	}
 	for (size_t i = 0; entry->first_round && i < config->pid_count; i++)
 		VEC_PUSH(targets, config->pids[i]);
+	VEC_EACH(pid, &found)
+		if (can_be_target(*pid))
+			VEC_PUSH(targets, *pid);
+}
+
+static enum sighting look_at(struct entry *entry, pid_t pid, enum sighting before)
+{
+	if (heap_session_has_process(entry->session, pid))
+		return PROFILED;
+	// A client that is still there has ended its profile for a reason. Otherwise exec took it.
+	if (before == PROFILED)
+		return heap_service_probe(entry->service, pid) == HEAP_CLIENT_ABSENT ? SEEN_ONCE
+										     : DEALT_WITH;
+	if (before == SEEN_ONCE)
+		consider(entry, pid);
+	return before == UNSEEN ? SEEN_ONCE : DEALT_WITH;
 }
 
 static void begin_round(void *data)
@@ -144,16 +185,15 @@ static void begin_round(void *data)
 	CLEANUP(map_deinit) struct map earlier = entry->sightings;
 	entry->sightings = (struct map){ 0 };
 	if (!entry->config->no_running)
-		list_targets(entry, &targets);
+		list_targets(entry, &earlier, &targets);
 	VEC_EACH(pid, &targets) {
 		if (map_find(&entry->sightings, *pid))
 			continue;
-		uint64_t before =
-			entry->first_round ? SEEN_ONCE : map_insert(&earlier, *pid)->value;
-		map_insert(&entry->sightings, *pid)->value =
-			before == UNSEEN ? SEEN_ONCE : DEALT_WITH;
-		if (before == SEEN_ONCE)
-			consider(entry, *pid);
+		enum sighting before = entry->first_round
+					       ? SEEN_ONCE
+					       : (enum sighting)map_insert(&earlier, *pid)->value;
+		enum sighting now = look_at(entry, *pid, before);
+		map_insert(&entry->sightings, *pid)->value = now;
 	}
 	if (!entry->attempts.count || entry->mode == RECORDING_ENTRY_EXPLAIN) {
 		end_round(entry);

@@ -51,6 +51,10 @@ struct ring_control {
 	_Alignas(128) _Atomic uint32_t heartbeat;
 	_Atomic uint32_t room_wanted; // A futex: 1 while some writer waits for room.
 	_Atomic uint32_t next_ticket;
+	// The heartbeat when a wait last ran out without its moving, and when that was; 0 if none
+	// has.
+	_Atomic uint32_t missed_heartbeat;
+	_Atomic uint64_t missed_at_us;
 	_Atomic uint32_t error;	       // enum client_error
 	_Atomic uint64_t full_waits;   // Times that a writer found the ring full.
 	_Atomic uint64_t blocked_us;   // Time that writers spent waiting for room.

@@ -45,6 +45,20 @@ static uint64_t now_us(void)
 	return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
 }
 
+// Short waits must not add up: once the engine has been silent through one, no answer is awaited
+// until it stirs.
+static bool is_known_silent(const struct ring_writer *writer)
+{
+	struct ring_control *control = writer->control;
+	uint64_t since_us = atomic_load(&control->missed_at_us);
+	if (!since_us ||
+	    atomic_load(&control->missed_heartbeat) != atomic_load(&control->heartbeat))
+		return false;
+	if (now_us() - since_us >= (uint64_t)writer->config.patience_ms * 1000)
+		ring_fail(writer, CLIENT_ENGINE_SILENT);
+	return true;
+}
+
 // Sleeps for a slice at most, while `word` holds `expected`. Returns false if the wait is over.
 static bool wait_a_while(struct wait *wait, _Atomic uint32_t *word, uint32_t expected,
 			 uint64_t slice_us)
@@ -66,6 +80,10 @@ static bool wait_a_while(struct wait *wait, _Atomic uint32_t *word, uint32_t exp
 	wait->waited_us += slept;
 	bool silent = heartbeat == atomic_load(&writer->control->heartbeat);
 	wait->silent_us = silent ? wait->silent_us + slept : 0;
+	if (wait->timeout_us && wait->silent_us >= wait->timeout_us) {
+		atomic_store(&writer->control->missed_at_us, start + slept);
+		atomic_store(&writer->control->missed_heartbeat, heartbeat);
+	}
 	return true;
 }
 
@@ -120,7 +138,7 @@ bool ring_await(const struct ring_writer *writer, uint32_t ticket, uint64_t *ans
 	struct ring_reply *reply = ring_reply_for(writer->control, ticket);
 	struct wait wait = { .writer = writer, .timeout_us = writer->config.answer_timeout_us };
 	doorbell_ring(writer->doorbell);
-	while (atomic_load(&reply->state) == ticket &&
+	while (atomic_load(&reply->state) == ticket && !is_known_silent(writer) &&
 	       wait_a_while(&wait, &reply->state, ticket, SLICE_US))
 		continue;
 	// If this withdraws the ticket, ring_answer() will know that the thread has moved on.
