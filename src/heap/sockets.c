@@ -46,7 +46,7 @@ bool sockets_add_path(struct sockets *sockets, const char *path)
 		return false;
 	sockets->path = xstrdup(path);
 	// The folder may be another user's, who could have put a link in the socket's place by now.
-	fchmodat(AT_FDCWD, path, 0666, AT_SYMLINK_NOFOLLOW);
+	(void)!fchmodat(AT_FDCWD, path, 0666, AT_SYMLINK_NOFOLLOW);
 	return true;
 }
 
