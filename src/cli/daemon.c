@@ -29,7 +29,9 @@ static const struct option_spec daemon_option_table[] = {
 	  "own user have no limit.",
 	  NULL },
 	{ OPTION_USER_MEMORY, 0, "user-memory", "SIZE",
-	  "How much of the daemon's memory such a user's processes may take: 2G.", NULL },
+	  "How much of the daemon's memory such a user's processes may take: a quarter of the "
+	  "machine's.",
+	  NULL },
 	{ OPTION_QUIET, 'q', "quiet", NULL, "Log warnings only.", NULL },
 	{ 0 },
 };

@@ -1,5 +1,6 @@
 #include "heap/admission.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "heap/dump_writer.h"
 #include "heap/pressure.h"
@@ -28,7 +29,13 @@ static int describe(struct candidate *candidate, const struct peer *peer, enum h
 	*candidate = (struct candidate){ .pid = peer->pid,
 					 .reason = reason,
 					 .listener = peer->listener };
-	return proc_read_stat(peer->pid, &candidate->stat);
+	int failure = proc_read_stat(peer->pid, &candidate->stat);
+	// A socket can outlive the process that connected it, whose pid may by now be anyone's.
+	uint64_t start_ns =
+		candidate->stat.start_ticks * (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));
+	bool is_successor =
+		!user_is_trusted(peer->uid) && peer->accepted_ns && start_ns > peer->accepted_ns;
+	return failure ?: is_successor ? ESRCH : 0;
 }
 
 // Writes a dump with no samples, whose flags say why the process has no profile. HEAP_END_NONE
@@ -248,9 +255,9 @@ static bool decide(struct application *application)
 	enum hello_reason reason = application->candidate.reason;
 	// An attach would displace another engine that has got in since this one last looked.
 	CLEANUP(drop_free)
-	char *other =
-		reason == HELLO_ATTACHED ? client_describe_other_engine(application->peer->pid)
-					 : NULL;
+	char *other = reason == HELLO_ATTACHED
+			      ? client_describe_other_engine(application->peer->pid)
+			      : NULL;
 	LOCK_SCOPE(&service->lock);
 	bool same_program = reason == HELLO_WOKEN || reason == HELLO_ATTACHED;
 	const struct heap_session *holder =

@@ -8,6 +8,7 @@ struct peer {
 	pid_t pid;
 	uid_t uid;
 	gid_t gid;
+	uint64_t accepted_ns;		      // CLOCK_BOOTTIME; 0 if it was adopted.
 	const struct heap_listener *listener; // NULL unless it came by a private one.
 	uint64_t adopted_by;		      // The cookie of the session that did, or 0.
 };

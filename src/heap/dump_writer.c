@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 
 #define BEHIND_BYTES (32 * MIB)
+#define SWAMPED_BYTES (512 * MIB)
 // The last dumps of a script's many short programs are cheaper to write together.
 #define GATHERING_NS (50 * NS_PER_MS)
 #define GATHERED_BYTES (256 * KIB)
@@ -177,6 +178,11 @@ void dump_writer_add(struct dump_writer *writer, struct dump *dump)
 bool dump_writer_is_behind(struct dump_writer *writer)
 {
 	return atomic_load(&writer->queued_bytes) > BEHIND_BYTES;
+}
+
+bool dump_writer_is_swamped(struct dump_writer *writer)
+{
+	return atomic_load(&writer->queued_bytes) > SWAMPED_BYTES;
 }
 
 void dump_writer_flush(struct dump_writer *writer)

@@ -21,6 +21,8 @@ void dump_writer_add(struct dump_writer *writer, struct dump *dump);
 
 // So much is queued that dumps which can be done without should be.
 bool dump_writer_is_behind(struct dump_writer *writer);
+// So far behind that even a dump which someone asked for has to be left out.
+bool dump_writer_is_swamped(struct dump_writer *writer);
 
 // Waits until all that was queued before the call has reached the sink.
 void dump_writer_flush(struct dump_writer *writer);

@@ -208,6 +208,7 @@ static int accept_peer(const struct door *door, struct peer *peer_ret)
 	*peer_ret = (struct peer){ .pid = credentials.pid,
 				   .uid = credentials.uid,
 				   .gid = credentials.gid,
+				   .accepted_ns = boottime_ns(),
 				   .listener = door->listener };
 	errno = ESRCH;
 	// A pid of 0 is a process outside the engine's pid namespace.

@@ -190,9 +190,6 @@ void heap_profile_begin(struct heap_profile *profile, struct record_scratch *scr
 	profile->next_check_ns = now + CHECK_PERIOD_NS;
 	profile->next_sweep_ns = now + SWEEP_PERIOD_NS;
 	emit(profile, HEAP_EVENT_CONNECTED, HEAP_END_NONE, NULL);
-	if (profile->malloc_bypassed && profile->heap_by_id[WIRE_HEAP_MALLOC])
-		follower_note_own_malloc(&profile->session->follower, profile->program.pid,
-					 profile->program.name);
 }
 
 void heap_profile_force_end(struct heap_profile *profile, enum heap_end end, struct error *problem)
@@ -373,6 +370,17 @@ static void destroy_profile(struct heap_profile *profile)
 	free(profile);
 }
 
+// Only the end shows whether a program's own malloc() did more than pass calls on. Whoever started
+// a tree has looked at its first program already.
+static void explain_bypassed_malloc(struct heap_profile *profile)
+{
+	const struct heap *heap = profile->heap_by_id[WIRE_HEAP_MALLOC];
+	if (profile->malloc_bypassed && heap && !heap->ledger.samples &&
+	    !(profile->in_started_tree && profile->program.id == 1))
+		follower_note_own_malloc(&profile->session->follower, profile->program.pid,
+					 profile->program.name);
+}
+
 // What the ring held may change the story: records were lost, or an exec came before the exit.
 static enum heap_end true_end(const struct heap_profile *profile, enum heap_end end)
 {
@@ -392,6 +400,7 @@ void heap_profile_end(struct heap_profile *profile, enum heap_end end)
 	end = true_end(profile, end);
 	heap_profile_publish(profile);
 	snapshots_take_last(profile, end);
+	explain_bypassed_malloc(profile);
 
 	contribute(&totals->live_bytes, &profile->contributed.live_bytes, 0);
 	atomic_fetch_add(&totals->lost_records, end >= HEAP_END_OVERRAN);

@@ -15,7 +15,9 @@
 #define LEVEL_SPACING_NS (2 * NS_PER_MS)
 
 enum {
-	PEAK_STEPS = 20, // A step is 5%.
+	// The file is to be within 5% of the peak. A step takes half; the way to the disk, the
+	// rest.
+	PEAK_STEPS = 40,
 	LEVELS_PER_AGE = 250,
 	MAX_LEVELS = 2048,
 	// Generous sizes of what a last dump writes.
@@ -145,7 +147,9 @@ static bool is_worth_dumping(const struct heap_profile *profile, const struct he
 void snapshots_take(struct heap_profile *profile, HeapDetail__Reason reason, const char *name)
 {
 	struct dump_writer *writer = profile->session->writer;
-	if (!may_dump_early(profile) || dump_writer_is_behind(writer))
+	if (!may_dump_early(profile) ||
+	    (reason == HEAP_DETAIL__REASON__REQUEST ? dump_writer_is_swamped(writer)
+						    : dump_writer_is_behind(writer)))
 		return;
 	bool only_changes =
 		reason == HEAP_DETAIL__REASON__TIMER && !profile->session->config->dump_interval_ms;

@@ -4,7 +4,7 @@
 #include "heap/profile.h"
 
 // Call it after applying records, and on each tick. Notes the heaps' sizes, and dumps any that has
-// passed its written peak by 5%. Returns whether a heap of some size has a new peak.
+// passed its written peak by a step. Returns whether a heap of some size has a new peak.
 bool snapshots_watch(struct heap_profile *profile);
 
 // The name may be empty. Dumps are thinned out as the sink fills.

@@ -15,7 +15,7 @@
 
 enum {
 	// A heap at its peak may be about to be killed, and the file has to be close behind it.
-	GROWING_TICK_MS = 2,
+	GROWING_TICK_MS = 1,
 	IDLE_TICK_MS = 16,
 	UNUSED_TICK_MS = 1000,
 	// After its last profile it keeps ticking for a while, so that the next need not wake it.
