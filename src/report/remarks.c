@@ -3,6 +3,7 @@
 #include "base/buf.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/map.h"
 #include "report/terminal.h"
 
 #define MAX_MESSAGES 3
@@ -50,28 +51,28 @@ void remarks_add_file(struct remarks *remarks, const struct profile *profile)
 			    format_count(profile->damaged_records).text);
 }
 
-static bool concerns(const struct selection *selection, const struct profile_message *message)
+static bool concerns(const struct selection *selection, const struct map *pids,
+		     const struct profile_message *message)
 {
 	if (!(selection->metric == METRIC_CPU ? message->about_cpu : message->about_heap))
 		return false;
-	if (!message->pid || !selection->stacks.count ||
-	    (!selection->query->pids.count && !selection->query->processes.count))
-		return true;
-	for (size_t i = 0; i < selection->profile->processes.count; i++) {
-		if (selection->process_selected[i] &&
-		    selection->profile->processes.items[i].pid == message->pid)
-			return true;
-	}
-	return false;
+	return !message->pid || !selection->stacks.count ||
+	       (!selection->query->pids.count && !selection->query->processes.count) ||
+	       map_find(pids, (uint32_t)message->pid);
 }
 
 // Returns whether one of them was a warning.
 static bool add_messages(struct remarks *remarks, const struct selection *selection)
 {
+	CLEANUP(map_deinit) struct map pids = { 0 };
+	for (size_t i = 0; i < selection->profile->processes.count; i++) {
+		if (selection->process_selected[i])
+			map_insert(&pids, (uint32_t)selection->profile->processes.items[i].pid);
+	}
 	size_t about_processes = 0;
 	bool warned = false;
 	VEC_EACH(message, &selection->profile->messages) {
-		if (remarks->count > 100 || !concerns(selection, message))
+		if (remarks->count > 100 || !concerns(selection, &pids, message))
 			continue;
 		warned |= message->is_warning;
 		if (message->pid && ++about_processes > MAX_MESSAGES)
@@ -183,11 +184,13 @@ static void explain_empty(struct remarks *remarks, const struct selection *selec
 		remarks_add(remarks, REMARK_WARNING, NULL,
 			    "the program made no anonymous mapping, or that heap was not recorded");
 	else if (metric != METRIC_CPU && !selection->matched)
-		remarks_add(remarks, REMARK_WARNING,
-			    is_sampled ? "record with --exact to see every allocation" : NULL,
-			    is_sampled ? "the program allocated too little from %s for a sample, or nothing"
-				       : "the program made no allocation from %s while it was recorded",
-			    selection->heap);
+		remarks_add(
+			remarks, REMARK_WARNING,
+			is_sampled ? "record with --exact to see every allocation" : NULL,
+			is_sampled ? "the program allocated too little from %s for a sample, or "
+				     "nothing"
+				   : "the program made no allocation from %s while it was recorded",
+			selection->heap);
 	else if (lacks_snapshot(selection))
 		remarks_add(remarks, REMARK_WARNING, "record with a shorter --dump-every",
 			    "no heap snapshot was taken %s; the recording lasts %s",
@@ -327,8 +330,10 @@ static void add_cpu_remarks(struct remarks *remarks, const struct profile *profi
 		remarks_add(remarks, REMARK_INFO, NULL,
 			    "kernel time is not shown: that takes root, or perf_event_paranoid 1");
 	if (cpu->without_stack)
-		remarks_add(remarks, REMARK_WARNING, "add callstack_sampling to the perf_event_config",
-			    "%s CPU samples hold counts but no stack", format_count(cpu->without_stack).text);
+		remarks_add(remarks, REMARK_WARNING,
+			    "add callstack_sampling to the perf_event_config",
+			    "%s CPU samples hold counts but no stack",
+			    format_count(cpu->without_stack).text);
 	if (cpu->thinned)
 		remarks_add(
 			remarks, REMARK_INFO, NULL,
@@ -351,12 +356,14 @@ void remarks_add_selection(struct remarks *remarks, const struct selection *sele
 		explain_empty(remarks, selection, warned);
 	const struct selection_quality *quality = &selection->quality;
 	uint64_t incomplete = quality->samples - quality->complete_stacks;
-	if (incomplete > (selection->metric == METRIC_CPU ? selection->profile->cpu.without_stack : 0))
+	if (incomplete >
+	    (selection->metric == METRIC_CPU ? selection->profile->cpu.without_stack : 0))
 		remarks_add(remarks,
 			    incomplete > quality->samples / 20 ? REMARK_WARNING : REMARK_INFO, NULL,
 			    "%s of %s %s stacks %s incomplete, and marked [cut: ...]",
 			    format_count(incomplete).text, format_count(quality->samples).text,
-			    selection->metric == METRIC_CPU ? "CPU" : "heap", incomplete == 1 ? "is" : "are");
+			    selection->metric == METRIC_CPU ? "CPU" : "heap",
+			    incomplete == 1 ? "is" : "are");
 	remarks_add_symbols(remarks, selection);
 }
 
