@@ -1,13 +1,12 @@
 #include "cpu/kallsyms_cache.h"
 
 #include "base/alloc.h"
+#include "base/cache_file.h"
 #include "base/file.h"
 
-#include <fcntl.h>
-#include <stdio.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
+
+#define FILE_NAME "kernel-symbols-1"
 
 // The symbols and the names follow.
 struct header {
@@ -15,11 +14,6 @@ struct header {
 	uint64_t first_address;
 	uint64_t count, names_size;
 };
-
-static char *path_in(const char *folder)
-{
-	return xasprintf("%s/kernel-symbols-1.%u", folder, (unsigned)geteuid());
-}
 
 static bool start_header(uint64_t first_address, struct header *header)
 {
@@ -32,13 +26,11 @@ static bool start_header(uint64_t first_address, struct header *header)
 }
 
 // The file is only ever replaced whole, so the mapping stays good.
-static bool map_private_file(const char *path, struct kallsyms_cache *cache)
+static bool map_private_file(const char *folder, struct kallsyms_cache *cache)
 {
-	CLEANUP(drop_fd) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 	struct stat status;
-	if (fd < 0 || fstat(fd, &status) || !S_ISREG(status.st_mode) ||
-	    status.st_uid != geteuid() || (status.st_mode & 077) ||
-	    (size_t)status.st_size < sizeof(struct header))
+	CLEANUP(drop_fd) int fd = cache_file_open(folder, FILE_NAME, &status);
+	if (fd < 0 || (size_t)status.st_size < sizeof(struct header))
 		return false;
 	char *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
 	if (bytes != MAP_FAILED)
@@ -56,9 +48,8 @@ void kallsyms_cache_release(struct kallsyms_cache *cache)
 bool kallsyms_cache_load(const char *folder, uint64_t first_address, struct kallsyms_cache *cache,
 			 struct kernel_table *ret)
 {
-	CLEANUP(drop_free) char *path = path_in(folder);
 	struct header wanted, header;
-	if (!start_header(first_address, &wanted) || !map_private_file(path, cache))
+	if (!start_header(first_address, &wanted) || !map_private_file(folder, cache))
 		return false;
 	memcpy(&header, cache->bytes, sizeof(header));
 	size_t rest = cache->size - sizeof(header);
@@ -83,14 +74,10 @@ void kallsyms_cache_store(const char *folder, uint64_t first_address, struct ker
 		return;
 	header.count = table.count;
 	header.names_size = table.names_size;
-	// Whatever the umask, since dormant clients of other users look into this folder.
-	if (!mkdir(folder, 0755))
-		chmod(folder, 0755);
-	CLEANUP(drop_free) char *path = path_in(folder);
-	CLEANUP(drop_free) char *draft = xasprintf("%s.XXXXXX", path);
-	CLEANUP(drop_fd) int fd = mkostemp(draft, O_CLOEXEC);
-	if (fd >= 0 && (fd_write_all(fd, &header, sizeof(header)) ||
-			fd_write_all(fd, table.symbols, table.count * sizeof(*table.symbols)) ||
-			fd_write_all(fd, table.names, table.names_size) || rename(draft, path)))
-		unlink(draft);
+	struct iovec parts[] = {
+		{ &header, sizeof(header) },
+		{ (void *)table.symbols, table.count * sizeof(*table.symbols) },
+		{ (void *)table.names, table.names_size },
+	};
+	cache_file_store(folder, FILE_NAME, parts, ARRAY_SIZE(parts));
 }

@@ -125,7 +125,7 @@ static struct reader section_reader(const struct elf_file *file, const char *nam
 	struct image_bytes bytes = { 0 };
 	if (file)
 		bytes = elf_section_bytes(file, elf_section_named(file, name));
-	return reader_over(bytes.data, MIN(bytes.size, PATH_MAX + BUILD_ID_MAX));
+	return reader_over(bytes.data, MIN(bytes.size, PATH_MAX));
 }
 
 static void read_debug_link(struct search *search, const struct elf_file *file)
@@ -183,14 +183,11 @@ struct elf_file *debug_file_find_elsewhere(const struct image *image)
 
 struct elf_file *debug_file_find_shared(const struct image *image, const struct elf_file *file)
 {
-	struct reader link = section_reader(file, ".gnu_debugaltlink");
-	const char *name = reader_text(&link);
-	if (!name || !link.left || link.left > BUILD_ID_MAX)
+	struct supplement_link link;
+	if (!elf_supplement_link(file, &link))
 		return NULL;
-	struct build_id id = { .size = (uint8_t)link.left };
-	memcpy(id.bytes, link.at, link.left);
-
-	struct search search = { .viewer = &image->viewer, .id = &id };
+	const char *name = link.path;
+	struct search search = { .viewer = &image->viewer, .id = &link.id };
 	int length = folder_length(image);
 	if (name[0] == '/') {
 		try_path(&search, "%s", name);

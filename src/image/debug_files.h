@@ -17,6 +17,7 @@ struct elf_file *debug_file_find_elsewhere(const struct image *image);
 // The file into which dwz moved what `file` shares with others.
 struct elf_file *debug_file_find_shared(const struct image *image, const struct elf_file *file);
 
-// Offers each candidate for a .dwo file to accept(), which takes it over, until that returns true.
+// Offers each candidate for a .dwo or .dwp file to accept(), which takes it over, until that
+// returns true.
 bool debug_file_find_split(const struct image *image, const char *name, const char *build_dir,
 			   bool (*accept)(struct elf_file *file, void *context), void *context);

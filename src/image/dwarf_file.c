@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 
+#include <dwarf.h>
 #include <gelf.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -140,6 +141,19 @@ uint64_t die_number(Dwarf_Die *die, unsigned attribute)
 	Dwarf_Word number;
 	return dwarf_attr(die, attribute, &found) && dwarf_formudata(&found, &number) == 0 ? number
 											   : 0;
+}
+
+bool die_follow(struct dwarf_file *file, Dwarf_Die *die, unsigned attribute, Dwarf_Die *ret)
+{
+	Dwarf_Attribute link;
+	if (!dwarf_attr(die, attribute, &link))
+		return false;
+	if (link.form == DW_FORM_ref_addr || link.form == DW_FORM_ref_sig8)
+		section_load(&file->sections[DWARF_INFO], UINT64_MAX);
+	// libdw 0.188 knows DWARF 5's reference into a file from dwz only by its older name.
+	if (link.form == DW_FORM_ref_sup4)
+		link.form = DW_FORM_GNU_ref_alt;
+	return dwarf_formref_die(&link, ret);
 }
 
 // Moves to the entry after die's subtree. Climbing back to the parent and asking for its sibling

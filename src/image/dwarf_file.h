@@ -47,6 +47,9 @@ bool dwarf_file_unit(struct dwarf_file *file, uint64_t offset, Dwarf_Die *root, 
 const char *die_text(Dwarf_Die *die, unsigned attribute);
 uint64_t die_number(Dwarf_Die *die, unsigned attribute);
 
+// Finds the entry that an attribute of an entry in `file` refers to, and loads it.
+bool die_follow(struct dwarf_file *file, Dwarf_Die *die, unsigned attribute, Dwarf_Die *ret);
+
 // Calls visit() for the entries below root, parents first, in one pass; root's children have depth
 // 1. It goes below an entry only if visit() returns true.
 void die_walk(Dwarf_Die *root, bool (*visit)(Dwarf_Die *die, unsigned depth, void *context),

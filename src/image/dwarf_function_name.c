@@ -11,14 +11,9 @@
 // Moves to the entry that this one is an instance or the definition of.
 static bool follow_origin(struct dwarf_file *file, Dwarf_Die *die)
 {
-	Dwarf_Attribute link;
-	if (!dwarf_attr(die, DW_AT_abstract_origin, &link) &&
-	    !dwarf_attr(die, DW_AT_specification, &link))
-		return false;
-	if (link.form == DW_FORM_ref_addr || link.form == DW_FORM_ref_sig8)
-		section_load(&file->sections[DWARF_INFO], UINT64_MAX);
 	Dwarf_Die origin;
-	if (!dwarf_formref_die(&link, &origin))
+	if (!die_follow(file, die, DW_AT_abstract_origin, &origin) &&
+	    !die_follow(file, die, DW_AT_specification, &origin))
 		return false;
 	*die = origin;
 	return true;

@@ -114,6 +114,7 @@ void dwarf_index_close(struct dwarf_index *index)
 	map_deinit(&index->listed);
 	VEC_FREE(&index->unit_ranges);
 	dwarf_file_deinit(&index->context.file);
+	dwarf_package_close(index->context.package);
 	dwarf_file_deinit(&index->shared);
 	elf_file_close(index->shared_elf);
 	free(index);

@@ -6,7 +6,7 @@
 #include <dwarf.h>
 
 struct split_search {
-	const struct dwarf_file *linked;
+	struct dwarf_context *context;
 	Dwarf_Die *skeleton;
 	struct split_unit *found;
 };
@@ -21,7 +21,7 @@ static uint64_t unit_id(Dwarf_Die *root)
 static void borrow_section(struct split_unit *split, const struct split_search *search,
 			   enum dwarf_section section, uint64_t offset)
 {
-	struct image_bytes bytes = search->linked->sections[section].bytes;
+	struct image_bytes bytes = search->context->file.sections[section].bytes;
 	split->file.sections[section].bytes = bytes_slice(bytes, offset, bytes.size - offset);
 }
 
@@ -33,13 +33,10 @@ static bool find_root(struct split_unit *split, uint64_t id)
 	return false;
 }
 
-static bool accept_file(struct elf_file *elf, void *context)
+// Takes over the unit, whose own sections are in place.
+static bool accept_unit(struct split_search *search, struct split_unit *split)
 {
-	struct split_search *search = context;
 	Dwarf_Die *skeleton = search->skeleton;
-	struct split_unit *split = NEW(struct split_unit);
-	split->elf = elf;
-	dwarf_file_init(&split->file, elf, ".dwo");
 	uint64_t address_base = die_number(skeleton, DW_AT_addr_base);
 	borrow_section(split, search, DWARF_ADDR,
 		       address_base ? address_base : die_number(skeleton, DW_AT_GNU_addr_base));
@@ -51,7 +48,36 @@ static bool accept_file(struct elf_file *elf, void *context)
 	return search->found;
 }
 
-struct split_unit *split_unit_open(const struct dwarf_context *context, Dwarf_Die *skeleton)
+static bool accept_file(struct elf_file *elf, void *search)
+{
+	struct split_unit *split = NEW(struct split_unit);
+	split->elf = elf;
+	dwarf_file_init(&split->file, elf, ".dwo");
+	return accept_unit(search, split);
+}
+
+static bool find_in_package(struct split_search *search, const struct dwarf_package *package)
+{
+	struct dwarf_file part;
+	if (!package || !dwarf_package_find(package, unit_id(search->skeleton), &part))
+		return false;
+	struct split_unit *split = NEW(struct split_unit);
+	split->file = part;
+	return accept_unit(search, split);
+}
+
+static bool accept_package(struct elf_file *elf, void *context)
+{
+	struct split_search *search = context;
+	struct dwarf_package *package = dwarf_package_open(elf);
+	if (find_in_package(search, package))
+		search->context->package = package;
+	else
+		dwarf_package_close(package);
+	return search->found;
+}
+
+struct split_unit *split_unit_open(struct dwarf_context *context, Dwarf_Die *skeleton)
 {
 	const char *name = die_text(skeleton, DW_AT_dwo_name);
 	if (!name)
@@ -59,9 +85,14 @@ struct split_unit *split_unit_open(const struct dwarf_context *context, Dwarf_Di
 	if (!name)
 		return NULL;
 	const char *build_dir = die_text(skeleton, DW_AT_comp_dir);
-	struct split_search search = { .linked = &context->file, .skeleton = skeleton };
-	debug_file_find_split(context->image, name, build_dir ? build_dir : ".", accept_file,
-			      &search);
+	struct split_search search = { .context = context, .skeleton = skeleton };
+	if (!find_in_package(&search, context->package))
+		debug_file_find_split(context->image, name, build_dir ? build_dir : ".",
+				      accept_file, &search);
+	if (!search.found && !context->package) {
+		CLEANUP(drop_free) char *path = xasprintf("%s.dwp", image_path(context->image));
+		debug_file_find_split(context->image, path, ".", accept_package, &search);
+	}
 	return search.found;
 }
 

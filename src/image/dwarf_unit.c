@@ -175,11 +175,9 @@ static const char *file_path(struct dwarf_unit *unit, uint64_t number)
 static const char *function_name(struct dwarf_unit *unit, Dwarf_Die *die)
 {
 	// All inlined calls of one function share an origin.
-	Dwarf_Attribute link;
-	Dwarf_Die origin = *die;
-	if (dwarf_attr(die, DW_AT_abstract_origin, &link) && link.form != DW_FORM_ref_addr &&
-	    link.form != DW_FORM_ref_sig8 && !dwarf_formref_die(&link, &origin))
-		return NULL;
+	Dwarf_Die origin;
+	if (!die_follow(unit->file, die, DW_AT_abstract_origin, &origin))
+		origin = *die;
 	uint64_t key = (uintptr_t)origin.addr;
 	const struct map_entry *known = map_find(&unit->names, key);
 	return known ? known->pointer
@@ -205,6 +203,20 @@ static size_t find_calls(const struct function *function, uint64_t address,
 	return count;
 }
 
+// gcc splits a function in two, and describes the second part as a call of the function from its
+// own declaration. The program made no such call.
+static bool is_split_off(struct dwarf_unit *unit, Dwarf_Die *call, uint64_t caller_offset)
+{
+	Dwarf_Die origin, caller;
+	if (!die_follow(unit->file, call, DW_AT_abstract_origin, &origin))
+		return false;
+	uint64_t column = die_number(call, DW_AT_call_column);
+	return column && column == die_number(&origin, DW_AT_decl_column) &&
+	       die_number(call, DW_AT_call_line) == die_number(&origin, DW_AT_decl_line) &&
+	       dwarf_offdie(unit->file->dwarf, caller_offset, &caller) &&
+	       function_name(unit, &caller) == function_name(unit, call);
+}
+
 size_t dwarf_unit_describe(struct dwarf_unit *unit, uint64_t address, bool name_physical,
 			   struct image_frame frames[static IMAGE_MAX_INLINED])
 {
@@ -219,14 +231,17 @@ size_t dwarf_unit_describe(struct dwarf_unit *unit, uint64_t address, bool name_
 		return frame.file ? 1 : 0;
 
 	uint64_t die_offsets[IMAGE_MAX_INLINED];
-	size_t count = find_calls(function, address, die_offsets);
-	for (size_t i = 0; i < count; i++) {
+	size_t calls = find_calls(function, address, die_offsets);
+	size_t count = 0;
+	for (size_t i = 0; i < calls; i++) {
 		Dwarf_Die die;
 		if (!dwarf_offdie(unit->file->dwarf, die_offsets[i], &die))
 			return 0;
-		if (i + 1 < count || name_physical)
-			frame.function = function_name(unit, &die);
-		frames[i] = frame;
+		bool is_inlined = i + 1 < calls;
+		frame.function = is_inlined || name_physical ? function_name(unit, &die) : NULL;
+		if (is_inlined && is_split_off(unit, &die, die_offsets[i + 1]))
+			continue;
+		frames[count++] = frame;
 		frame = (struct image_frame){ .line = (uint32_t)die_number(&die, DW_AT_call_line) };
 		if (dwarf_hasattr(&die, DW_AT_call_file))
 			frame.file = file_path(unit, die_number(&die, DW_AT_call_file));

@@ -4,13 +4,14 @@
 #pragma once
 
 #include "base/intern.h"
-#include "image/dwarf_file.h"
+#include "image/dwarf_package.h"
 #include "image/names.h"
 
 // What the units of one image share.
 struct dwarf_context {
 	const struct image *image;
 	struct dwarf_file file;
+	struct dwarf_package *package; // NULL until a split unit is found in one.
 	uint64_t code_start;
 	struct interner *strings; // Keeps every name and path that is handed out.
 };
@@ -44,13 +45,13 @@ size_t dwarf_unit_describe(struct dwarf_unit *unit, uint64_t address, bool name_
 // The demangled, qualified name of a subprogram or an inlined call, or NULL. The caller frees it.
 char *die_function_name(struct dwarf_file *file, Dwarf_Die *die);
 
-// The part of a unit that -gsplit-dwarf leaves in a .dwo file.
+// The part of a unit that -gsplit-dwarf leaves in a .dwo file, or that is packed in a .dwp file.
 struct split_unit {
-	struct elf_file *elf;
+	struct elf_file *elf; // NULL if it is in the package.
 	struct dwarf_file file;
 	Dwarf_Die root;
 };
 
 // Returns NULL unless `skeleton` is the root of a split unit whose file can be found.
-struct split_unit *split_unit_open(const struct dwarf_context *context, Dwarf_Die *skeleton);
+struct split_unit *split_unit_open(struct dwarf_context *context, Dwarf_Die *skeleton);
 void split_unit_close(struct split_unit *split); // Accepts NULL.

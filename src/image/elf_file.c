@@ -1,6 +1,7 @@
 #include "image/elf_file.h"
 
 #include "base/alloc.h"
+#include "base/reader.h"
 
 #include <errno.h>
 #include <string.h>
@@ -190,6 +191,27 @@ static void find_build_id(struct elf_file *file, struct image_bytes notes, uint6
 	}
 }
 
+bool elf_supplement_link(const struct elf_file *file, struct supplement_link *ret)
+{
+	const Elf64_Shdr *standard = elf_section_named(file, ".debug_sup");
+	struct image_bytes bytes = elf_section_bytes(
+		file, standard ? standard : elf_section_named(file, ".gnu_debugaltlink"));
+	struct reader link = reader_over(bytes.data, MIN(bytes.size, MAX_NOTE_BYTES));
+	*ret = (struct supplement_link){ 0 };
+	if (standard) {
+		reader_take(&link, 2); // Version.
+		ret->is_own = reader_u8(&link);
+	}
+	ret->path = reader_text(&link);
+	uint64_t size = standard ? reader_varint(&link) : link.left;
+	ret->id_in_file = reader_take(&link, size);
+	if (link.failed || !size || size > BUILD_ID_MAX)
+		return false;
+	ret->id.size = (uint8_t)size;
+	memcpy(ret->id.bytes, ret->id_in_file, size);
+	return true;
+}
+
 // Sections come first, since the segments of a debug file may describe the file it was cut from.
 static void read_build_id(struct elf_file *file)
 {
@@ -203,6 +225,11 @@ static void read_build_id(struct elf_file *file)
 		const Elf64_Phdr *segment = &file->segments[i];
 		if (segment->p_type == PT_NOTE)
 			find_build_id(file, elf_segment_bytes(file, segment), segment->p_align);
+	}
+	struct supplement_link link;
+	if (!file->build_id.size && elf_supplement_link(file, &link) && link.is_own) {
+		file->build_id = link.id;
+		file->build_id_in_file = link.id_in_file;
 	}
 }
 

@@ -17,6 +17,7 @@ struct elf_file {
 	size_t section_names_size;
 	struct build_id build_id;
 	const uint8_t *build_id_in_file;
+	const char *cache_owner; // See section_cache.h. Usually NULL.
 };
 
 // fd is borrowed.
@@ -49,6 +50,17 @@ struct image_bytes elf_bytes_at(const struct elf_file *file, uint64_t address);
 
 // Finds the value of the index-th dynamic entry with this tag.
 bool elf_dynamic_entry(const struct elf_file *file, int64_t tag, size_t index, uint64_t *value);
+
+// Names the file into which dwz has moved what several files share. In DWARF 5's form of this, that
+// file has a link to itself, whose checksum then serves as its build id.
+struct supplement_link {
+	const char *path;
+	struct build_id id;
+	const uint8_t *id_in_file;
+	bool is_own;
+};
+
+bool elf_supplement_link(const struct elf_file *file, struct supplement_link *ret);
 
 // The lowest address of code. Linkers point the debug information of discarded code below it.
 uint64_t elf_code_start(const struct elf_file *file);

@@ -1,6 +1,7 @@
 #include "base/thread.h"
 #include "image/debug_files.h"
 #include "image/private.h"
+#include "image/section_cache.h"
 #include "image/viewer.h"
 
 #include <string.h>
@@ -151,7 +152,11 @@ struct image_bytes image_section(struct image *image, const char *name)
 
 static void *open_debug_file(struct image *image)
 {
-	return debug_file_find_local(image);
+	struct elf_file *file = debug_file_find_local(image);
+	// Containers have other versions, which would keep replacing each other.
+	if (file && image->viewer.root_fd < 0)
+		file->cache_owner = section_cache_owner(image->path);
+	return file;
 }
 
 static void close_debug_file(void *file)

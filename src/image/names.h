@@ -27,6 +27,9 @@ size_t image_describe(struct image *image, uint64_t address,
 // build id. It applies to images that have not been described yet.
 struct error *image_add_debug_dir(const char *path);
 
+// Lets the C library's decompressed debug sections be kept in this folder. The first call counts.
+void image_use_cache_folder(const char *path);
+
 // Whether to ask the servers in $DEBUGINFOD_URLS for debug files that are not on disk. Off at
 // first, since a download can take minutes. Fails if the variable is set but cannot be honoured.
 struct error *image_use_debuginfod(void);

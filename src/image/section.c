@@ -1,6 +1,7 @@
 #include "image/section.h"
 
 #include "base/alloc.h"
+#include "image/section_cache.h"
 
 #include <endian.h>
 #include <limits.h>
@@ -25,7 +26,7 @@ struct decompressor {
 	ZSTD_DStream *zstd; // NULL for zlib.
 	ZSTD_inBuffer zstd_input;
 	z_stream zlib;
-	size_t done;
+	size_t done; // Starts from 0 even if the cache has filled part of the buffer.
 };
 
 static uint64_t size_limit(size_t packed_size)
@@ -54,7 +55,6 @@ static void start_decompressing(struct section *section, uint32_t type, struct i
 		inflateValidate(&state->zlib, 0);
 	}
 	contents_init_blank(&section->buffer, size);
-	section->bytes = (struct image_bytes){ .data = section->buffer.data, .size = size };
 	section->decompressor = state;
 }
 
@@ -98,11 +98,17 @@ void section_init(struct section *section, const struct elf_file *file, const ch
 	} else {
 		section->bytes = stored;
 	}
+	if (!section->decompressor)
+		return;
+	section->cache = section_cache_open(file, name, &section->buffer, &section->ready);
+	section->bytes =
+		(struct image_bytes){ .data = section->buffer.data, .size = section->buffer.size };
 }
 
 void section_deinit(struct section *section)
 {
 	stop_decompressing(section);
+	section_cache_close(take_ptr(&section->cache), &section->buffer, section->ready);
 	contents_deinit(&section->buffer);
 }
 
@@ -128,11 +134,12 @@ static bool run_zlib(struct decompressor *state, uint8_t *buffer, size_t goal)
 void section_load(struct section *section, uint64_t size)
 {
 	struct decompressor *state = section->decompressor;
-	if (!state || size <= state->done)
+	size = MIN(size, section->bytes.size);
+	if (!state || size <= section->ready)
 		return;
-	size_t goal = MIN(align_up(MIN(size, section->bytes.size), LOAD_STEP), section->bytes.size);
+	size_t goal = MIN(align_up(size, LOAD_STEP), section->bytes.size);
 	bool more = (state->zstd ? run_zstd : run_zlib)(state, section->buffer.data, goal);
-	state->done = goal;
+	section->ready = state->done = goal;
 	if (!more || goal == section->bytes.size)
 		stop_decompressing(section);
 }

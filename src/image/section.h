@@ -5,11 +5,14 @@
 #include "image/elf_file.h"
 
 struct decompressor;
+struct section_cache;
 
 struct section {
 	struct image_bytes bytes; // At full size. What is not decompressed yet reads as zeros.
 	struct contents buffer;
 	struct decompressor *decompressor; // NULL once there is nothing more to do.
+	struct section_cache *cache;
+	size_t ready; // How much of the buffer is filled.
 };
 
 // A section that is missing, damaged or over the size limit has no bytes.

@@ -2,11 +2,13 @@
 
 #include "base/log.h"
 #include "cpu/timer_feed.h"
-#include "image/image.h"
+#include "image/names.h"
 #include "memory/memory.h"
 #include "recording/entry.h"
 #include "trace/frames.h"
+#include "wire/wanted.h"
 
+#include <limits.h>
 #include <malloc.h>
 
 // A build may start the same static tool thousands of times. The trace keeps more of the notices.
@@ -38,6 +40,9 @@ struct recording {
 
 struct recording *recording_create(const struct recording_options *options)
 {
+	char run_dir[PATH_MAX];
+	if (wanted_run_dir(run_dir, sizeof(run_dir)))
+		image_use_cache_folder(run_dir);
 	struct recording *recording = NEW(struct recording);
 	*recording = (struct recording){
 		.loop = options->loop,

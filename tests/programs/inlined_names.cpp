@@ -1,8 +1,6 @@
 // One allocation, made through a method and an inlined function. Tests find the lines by the marks.
 #include "program.h"
 
-#include <string>
-
 namespace store
 {
 namespace
@@ -17,7 +15,7 @@ inline __attribute__((always_inline)) void *take(size_t size)
 
 struct Index {
 	NOINLINE void load(int rows);
-	std::string name;
+	const char *name;
 };
 
 void Index::load(int rows)
@@ -29,6 +27,6 @@ void Index::load(int rows)
 int main(int argc, char **argv)
 {
 	store::Index index{ argv[0] };
-	index.load(argc * 100);
+	index.load(argc * 100); // MARK main
 	return 0;
 }
