@@ -49,7 +49,7 @@ static void read_range_table(struct dwarf_index *index)
 		read_range_set(index, reader_slice(&table, size), offset_size);
 	}
 	section_deinit(&section);
-	VEC_SORT(&index->unit_ranges, sorted_compare);
+	SORTED_SORT(&index->unit_ranges);
 }
 
 // clang writes no .debug_aranges, and a program may mix its units with gcc's.
@@ -64,7 +64,7 @@ static void add_unlisted_units(struct dwarf_index *index)
 		if (at / (8 * MIB) != next / (8 * MIB))
 			contents_trim(&index->elf->contents);
 	}
-	VEC_SORT(&index->unit_ranges, sorted_compare);
+	SORTED_SORT(&index->unit_ranges);
 	index->has_all_units = true;
 }
 

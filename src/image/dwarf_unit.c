@@ -87,7 +87,7 @@ struct dwarf_unit *dwarf_unit_open(struct dwarf_context *context, uint64_t offse
 		root = unit->split->root;
 	}
 	die_walk(&root, visit_unit_entry, unit);
-	VEC_SORT(&unit->function_ranges, sorted_compare);
+	SORTED_SORT(&unit->function_ranges);
 	return unit;
 }
 

@@ -240,7 +240,7 @@ static void make_checkpoints(struct line_table *table, uint64_t code_start)
 		if (!discarded && !row.ends_sequence)
 			VEC_PUSH(&table->checkpoints, row);
 	}
-	VEC_SORT(&table->checkpoints, sorted_compare);
+	SORTED_SORT(&table->checkpoints);
 }
 
 struct line_table *line_table_read(struct dwarf_file *file, uint64_t offset, const char *build_dir,

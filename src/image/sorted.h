@@ -1,4 +1,4 @@
-// Searching arrays of structs that begin with a uint64_t address and are sorted by it.
+// Sorting and searching arrays of structs that begin with a uint64_t address.
 #pragma once
 
 #include "base/vec.h"
@@ -21,8 +21,7 @@ static inline size_t sorted_count_up_to(const void *items, size_t count, size_t 
 #define SORTED_COUNT_UP_TO(vec, address) \
 	sorted_count_up_to((vec)->items, (vec)->count, VEC_ITEM_SIZE(vec), address)
 
-// For VEC_SORT().
-static inline int sorted_compare(const void *a, const void *b)
-{
-	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
+// Items with the same address keep their order.
+void sorted_sort(void *items, size_t count, size_t item_size);
+
+#define SORTED_SORT(vec) sorted_sort((vec)->items, (vec)->count, VEC_ITEM_SIZE(vec))

@@ -127,7 +127,7 @@ void symbol_index_init(struct symbol_index *index, const struct elf_file *file)
 	*index = (struct symbol_index){ 0 };
 	add_table(index, file, symbol_table_full(file), true);
 	add_table(index, file, symbol_table_dynamic(file), false);
-	VEC_SORT(&index->functions, sorted_compare);
+	SORTED_SORT(&index->functions);
 
 	struct function_symbol *kept = index->functions.items;
 	size_t count = 0;
