@@ -9,17 +9,7 @@
 #include "client/modules.h"
 #include "client/redirect.h"
 
-#define EACH_FUNCTION(X)                                                             \
-	X(malloc, void *, (size_t size), (size))                                     \
-	X(calloc, void *, (size_t count, size_t size), (count, size))                \
-	X(realloc, void *, (void *block, size_t size), (block, size))                \
-	X(posix_memalign, int, (void **block, size_t alignment, size_t size),        \
-	  (block, alignment, size))                                                  \
-	X(aligned_alloc, void *, (size_t alignment, size_t size), (alignment, size)) \
-	X(memalign, void *, (size_t alignment, size_t size), (alignment, size))      \
-	X(valloc, void *, (size_t size), (size))                                     \
-	X(pvalloc, void *, (size_t size), (size))                                    \
-	X(free, void, (void *block), (block))
+extern HIDDEN struct next_function __start_cairn_next[], __stop_cairn_next[];
 
 static struct allocator foreign;
 static atomic_bool resolved, loaded_late, serves_libc_names, interposed;
@@ -37,10 +27,10 @@ static atomic_bool resolved, loaded_late, serves_libc_names, interposed;
 		(void)guard;                                                               \
 		return foreign.name arguments;                                             \
 	}
-EACH_FUNCTION(DEFINE_STAND_INS)
+EACH_ALLOCATOR_FUNCTION(DEFINE_STAND_INS)
 
 #define FIRST(name, ...) .name = first_##name,
-struct allocator next_allocator = { EACH_FUNCTION(FIRST) };
+struct allocator next_allocator = { EACH_ALLOCATOR_FUNCTION(FIRST) };
 
 static void *first_programs_realloc(void *block, size_t size)
 {
@@ -99,7 +89,7 @@ void allocator_resolve(void)
 		return;
 	loaded_late = comes_after_libc();
 #define RESOLVE(name, ...) next_allocator.name = find_next(#name);
-	EACH_FUNCTION(RESOLVE)
+	EACH_ALLOCATOR_FUNCTION(RESOLVE)
 	serves_libc_names = find_next("__libc_malloc") == next_allocator.malloc;
 	interposed = !loaded_late && is_hook_or_stub(dlsym(RTLD_DEFAULT, "malloc"));
 	programs_realloc = loaded_late ? (void *)realloc : dlsym(RTLD_DEFAULT, "realloc");
@@ -112,9 +102,16 @@ void allocator_guard_if_foreign(void)
 #define GUARD(name, ...)                              \
 	if (object_of(foreign.name) != libc_object()) \
 		next_allocator.name = guarded_##name;
-	EACH_FUNCTION(GUARD)
+	EACH_ALLOCATOR_FUNCTION(GUARD)
 	// Freeing allocates nothing, and is half of all calls.
 	next_allocator.free = foreign.free;
+}
+
+bool allocator_is_glibcs(void)
+{
+	allocator_resolve();
+#define IS_GLIBCS(name, ...) object_of(next_allocator.name) == libc_object() &&
+	return EACH_ALLOCATOR_FUNCTION(IS_GLIBCS) true;
 }
 
 bool allocator_serves_libc_names(void)
@@ -134,13 +131,19 @@ bool client_loaded_late(void)
 	return loaded_late;
 }
 
-void *client_next(void **cache, const char *name)
+void *client_next(struct next_function *function)
 {
-	void *found = __atomic_load_n(cache, __ATOMIC_RELAXED);
+	void *found = atomic_load_explicit(&function->address, memory_order_relaxed);
 	if (LIKELY(found))
 		return found;
 	allocator_resolve();
-	found = find_next(name);
-	__atomic_store_n(cache, found, __ATOMIC_RELAXED);
+	found = find_next(function->name);
+	atomic_store_explicit(&function->address, found, memory_order_relaxed);
 	return found;
+}
+
+void allocator_find_next_functions(void)
+{
+	for (struct next_function *each = __start_cairn_next; each < __stop_cairn_next; each++)
+		client_next(each);
 }

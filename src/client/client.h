@@ -70,12 +70,23 @@ struct allocator {
 };
 extern HIDDEN struct allocator next_allocator;
 
-// The definition of `name` that the program would use without cairn, or NULL; `*cache` keeps it.
-// The first call uses dlsym(), so make it from an extension's `init` where that matters.
-void *client_next(void **cache, const char *name);
+// The definition of a function that the program would use without cairn. All are looked up at
+// start-up, because dlsym() takes the loader's lock and clears dlerror().
+#define CLIENT_NEXT(function)                                                                 \
+	({                                                                                    \
+		static struct next_function entry                                             \
+			__attribute__((used, section("cairn_next"))) = { .name = #function }; \
+		(__typeof__(function) *)client_next(&entry);                                  \
+	})
+
+struct next_function {
+	const char *name;
+	void *_Atomic address;
+};
+void *client_next(struct next_function *function);
 
 // Whether the client came by dlopen(), as in an attach, and not with the program. Its constructor
-// then connects to nothing, and client_next() and next_allocator use the program's own search
+// then connects to nothing, and CLIENT_NEXT() and next_allocator use the program's own search
 // order (RTLD_DEFAULT). To get a hook's address for a GOT entry, use dlsym() on the client's
 // handle.
 bool client_loaded_late(void);
@@ -94,7 +105,8 @@ struct client_extension {
 	// A session has begun, in a forked child too (which gets no `stop` for its parent's).
 	void (*start)(struct session *session, enum hello_reason reason);
 	void (*stop)(void); // On whichever thread notices, which may be inside malloc.
-	// The engine has set these enum wire_request bits. Called outside the allocator.
+	// The engine has set these enum wire_request bits. Called from a hook on malloc, outside
+	// the allocator.
 	void (*request)(struct session *session, uint32_t requests);
 	void (*before_exec)(void); // Perhaps in a vfork child.
 	void (*after_failed_exec)(void);

@@ -21,7 +21,6 @@
 #define START_SLOTS 1024
 
 typedef void *thread_routine(void *);
-typedef int thread_creator(pthread_t *, const pthread_attr_t *, thread_routine *, void *);
 
 struct start {
 	// Acquired by the creator and released by the new thread, or a creator could overwrite what
@@ -38,7 +37,6 @@ static CLIENT_TLS struct {
 } timer;
 
 static struct start starts[START_SLOTS];
-static void *next_pthread_create;
 
 static uint64_t period_of(const struct session *session)
 {
@@ -158,7 +156,7 @@ static struct start *claim_start(void)
 EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attr, thread_routine *routine,
 			  void *argument)
 {
-	thread_creator *create = client_next(&next_pthread_create, "pthread_create");
+	__typeof__(pthread_create) *create = CLIENT_NEXT(pthread_create);
 	if (!create)
 		return EAGAIN;
 	struct start *start = period_of(client_current_session()) ? claim_start() : NULL;
@@ -172,15 +170,10 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attr, thread_
 	return errnum;
 }
 
-static void find_next(void)
-{
-	client_next(&next_pthread_create, "pthread_create");
-}
-
 static void on_session(struct session *session, enum hello_reason reason)
 {
 	(void)reason;
 	start_timer(session, false);
 }
 
-CLIENT_EXTENSION(cpu_timer) = { .init = find_next, .start = on_session };
+CLIENT_EXTENSION(cpu_timer) = { .start = on_session };

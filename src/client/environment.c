@@ -1,12 +1,15 @@
 #include "client/environment.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "client/lifecycle.h"
 
 #define PRELOAD_PREFIX "LD_PRELOAD="
 #define CONTACT_PREFIX WIRE_CONTACT_VARIABLE "="
 #define SEPARATORS ": "
+
+extern void *__libc_stack_end;
 
 static const char *value_of(const char *entry, const char *prefix)
 {
@@ -83,23 +86,46 @@ static bool write_preload(char *text, const char *first, const char *others)
 	return end > start;
 }
 
+// Additions come first and end with the contact, for environment_hide_additions().
 char **environment_rewrite(const struct environment *environment, const char *library,
 			   const struct wire_contact *contact, void *memory)
 {
 	char **copy = memory, **end = copy;
+	char *preload = (char *)memory + array_size(environment);
+	bool has_preload = write_preload(preload, contact ? library : "", environment->preload);
+	if (has_preload && !environment->preload)
+		*end++ = preload;
+	if (contact) {
+		*end = preload + strlen(preload) + 1;
+		wire_contact_format(contact, stpcpy(*end++, CONTACT_PREFIX));
+	}
 	for (size_t i = 0; i < environment->count; i++) {
 		char *entry = environment->entries[i];
 		if (!value_of(entry, PRELOAD_PREFIX) && !value_of(entry, CONTACT_PREFIX))
 			*end++ = entry;
 	}
-	char *text = (char *)memory + array_size(environment);
-	if (contact) {
-		wire_contact_format(contact, stpcpy(text, CONTACT_PREFIX));
-		*end++ = text;
-		text += strlen(text) + 1;
-	}
-	if (write_preload(text, contact ? library : "", environment->preload))
-		*end++ = text;
+	if (has_preload && environment->preload)
+		*end++ = preload;
 	*end = NULL;
 	return copy;
+}
+
+// The array stays as it is: some runtimes find the auxiliary vector at its end.
+void environment_hide_additions(void)
+{
+	char **entry = environ;
+	if (!entry || !*entry)
+		return;
+	const char *preload = value_of(*entry, PRELOAD_PREFIX);
+	if (preload && is_client(preload, strlen(preload)) && !strpbrk(preload, SEPARATORS))
+		entry++;
+	if (*entry && value_of(*entry, CONTACT_PREFIX))
+		environ = entry + 1;
+}
+
+char **environment_at_exec(void)
+{
+	const long *argument_count = __libc_stack_end;
+	char **arguments = (char **)(argument_count + 1);
+	return arguments + *argument_count + 1;
 }

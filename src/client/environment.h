@@ -23,6 +23,13 @@ bool environment_has_other_engine(const struct environment *environment,
 // The bytes that environment_rewrite() needs.
 size_t environment_rewrite_size(const struct environment *environment, const char *library);
 
+// What the kernel put on the stack.
+char **environment_at_exec(void);
+
+// Takes what environment_rewrite() added, in the program that ran this one, out of `environ`. A
+// program that is given an empty environment then finds it empty.
+void environment_hide_additions(void);
+
 // Returns a copy, in `memory`, that has `library` and `contact`; or, if `contact` is NULL, that no
 // longer preloads the client.
 char **environment_rewrite(const struct environment *environment, const char *library,

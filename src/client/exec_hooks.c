@@ -29,30 +29,7 @@ enum function {
 	EXECVEAT,
 	SPAWN,
 	SPAWNP,
-	SYSTEM,
-	POPEN,
-	FUNCTIONS
 };
-
-static void *find_function(enum function function)
-{
-	static const char names[FUNCTIONS][16] = { "execve",   "execvpe",     "fexecve",
-						   "execveat", "posix_spawn", "posix_spawnp",
-						   "system",   "popen" };
-	static void *cache[FUNCTIONS];
-	return client_next(&cache[function], names[function]);
-}
-
-#define NEXT(name, function) ((__typeof__(name) *)find_function(function))
-
-// The exec family may be called where dlsym() may not.
-static void find_exec_functions(void)
-{
-	for (enum function function = EXECVE; function <= EXECVEAT; function++)
-		find_function(function);
-}
-
-CLIENT_EXTENSION(exec_hooks) = { .init = find_exec_functions };
 
 struct launch {
 	enum function function;
@@ -139,14 +116,14 @@ static int call_exec(const struct launch *launch, char *const *environment)
 {
 	switch (launch->function) {
 	case EXECVE:
-		return NEXT(execve, EXECVE)(launch->path, launch->arguments, environment);
+		return CLIENT_NEXT(execve)(launch->path, launch->arguments, environment);
 	case EXECVPE:
-		return NEXT(execvpe, EXECVPE)(launch->path, launch->arguments, environment);
+		return CLIENT_NEXT(execvpe)(launch->path, launch->arguments, environment);
 	case FEXECVE:
-		return NEXT(fexecve, FEXECVE)(launch->folder, launch->arguments, environment);
+		return CLIENT_NEXT(fexecve)(launch->folder, launch->arguments, environment);
 	default:
-		return NEXT(execveat, EXECVEAT)(launch->folder, launch->path, launch->arguments,
-						environment, launch->flags);
+		return CLIENT_NEXT(execveat)(launch->folder, launch->path, launch->arguments,
+					     environment, launch->flags);
 	}
 }
 
@@ -155,9 +132,11 @@ static int carry_out(const struct launch *launch, const struct plan *plan, const
 {
 	if (launch->function == SPAWN || launch->function == SPAWNP) {
 		pid_t pid;
-		int failure = NEXT(posix_spawn, launch->function)(
-			&pid, launch->path, launch->actions, launch->attributes, launch->arguments,
-			environment);
+		__typeof__(posix_spawn) *spawn = launch->function == SPAWN
+							 ? CLIENT_NEXT(posix_spawn)
+							 : CLIENT_NEXT(posix_spawnp);
+		int failure = spawn(&pid, launch->path, launch->actions, launch->attributes,
+				    launch->arguments, environment);
 		if (failure)
 			return failure;
 		if (launch->pid_ret)
@@ -339,7 +318,7 @@ static void restore_environment(const struct swap *swap)
 EXPORT int system(const char *command)
 {
 	struct swap swap = swap_environment();
-	int status = NEXT(system, SYSTEM)(command);
+	int status = CLIENT_NEXT(system)(command);
 	restore_environment(&swap);
 	return status;
 }
@@ -347,7 +326,7 @@ EXPORT int system(const char *command)
 EXPORT FILE *popen(const char *command, const char *mode)
 {
 	struct swap swap = swap_environment();
-	FILE *stream = NEXT(popen, POPEN)(command, mode);
+	FILE *stream = CLIENT_NEXT(popen)(command, mode);
 	restore_environment(&swap);
 	return stream;
 }

@@ -9,12 +9,14 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "arch/syscall.h"
 #include "client/allocator.h"
 #include "client/connect.h"
 #include "client/dormant.h"
+#include "client/environment.h"
 #include "client/malloc_heap.h"
 #include "client/own_memory.h"
 #include "client/redirect.h"
@@ -164,6 +166,7 @@ static void initialise(void)
 	struct dl_find_object self;
 	if (_dl_find_object(&contact, &self) == 0 && !redirect_is_wanted())
 		library_path = self.dlfo_link_map->l_name;
+	allocator_find_next_functions();
 	CALL_EXTENSIONS(init);
 	allocator_guard_if_foreign();
 	while (dlerror()) // The program is not to find the failure of a lookup of ours.
@@ -188,6 +191,32 @@ static void start_up(void)
 	dormant_each_wanting(try_engine, HELLO_STARTUP);
 }
 
+// A truncated set of descriptors counts as a malformed welcome.
+static bool lacks_descriptors(int failure)
+{
+	return failure == EMFILE || failure == EPROTO;
+}
+
+// A new child has one thread, so nothing can see its limit on descriptors lifted for a moment.
+static enum process_obstacle connect_child(const struct wire_contact *engine,
+					   uint64_t parent_cookie)
+{
+	if (!sandbox_allows_handshake())
+		return OBSTACLE_SECCOMP;
+	int failure = call_engine(engine, HELLO_FORK, parent_cookie);
+	struct rlimit limit = { 0, 0 };
+	if (lacks_descriptors(failure) && sandbox_allows(SYS_prlimit64) &&
+	    RAW_SYSCALL(SYS_prlimit64, 0, RLIMIT_NOFILE, NULL, &limit) == 0) {
+		struct rlimit lifted = { limit.rlim_max, limit.rlim_max };
+		RAW_SYSCALL(SYS_prlimit64, 0, RLIMIT_NOFILE, &lifted, NULL);
+		failure = call_engine(engine, HELLO_FORK, parent_cookie);
+		RAW_SYSCALL(SYS_prlimit64, 0, RLIMIT_NOFILE, &limit, NULL);
+	}
+	if (!failure)
+		return OBSTACLE_NONE;
+	return lacks_descriptors(failure) ? OBSTACLE_NO_DESCRIPTORS : OBSTACLE_UNREACHABLE;
+}
+
 // The child still maps its parent's ring, and uses it once more if it cannot get its own.
 static void settle_after_fork(void)
 {
@@ -202,11 +231,9 @@ static void settle_after_fork(void)
 	if (ring_is_open(&parents->ring) && (parents->ring.config.options & WIRE_FOLLOW_FORKS)) {
 		struct record_process lost = { .header.type = RECORD_PROCESS,
 					       .event = PROCESS_FORK_LOST,
-					       .obstacle = OBSTACLE_SECCOMP };
-		bool possible = sandbox_allows_handshake();
-		if (possible)
-			lost.obstacle = OBSTACLE_UNREACHABLE;
-		if (!possible || call_engine(&engine, HELLO_FORK, parents->ring.config.cookie)) {
+					       .obstacle = connect_child(
+						       &engine, parents->ring.config.cookie) };
+		if (lost.obstacle) {
 			lost.pid = (int32_t)thread_own_id();
 			lost.header.tid = (uint32_t)lost.pid;
 			session_send_with_path(parents, &lost, sizeof(lost), "");
@@ -219,15 +246,21 @@ static void settle(void)
 {
 	if (atomic_exchange(&this_process.settled, true))
 		return;
-	if (initialised)
+	if (initialised) {
 		settle_after_fork();
-	else
+	} else if (environ || client_loaded_late()) {
 		start_up();
+	} else {
+		// Functions in .preinit_array run before libc has set this.
+		environ = environment_at_exec();
+		start_up();
+		environ = NULL;
+	}
 }
 
-static void serve_requests(struct session *session)
+static void serve_requests(struct session *session, uint32_t wanted)
 {
-	uint32_t requests = atomic_exchange(&session->ring.control->requests, 0);
+	uint32_t requests = atomic_fetch_and(&session->ring.control->requests, ~wanted) & wanted;
 	if (!requests)
 		return;
 	int saved_errno = errno;
@@ -253,10 +286,11 @@ static void catch_up(void)
 		dormant_each_wanting(try_engine, HELLO_WOKEN);
 }
 
-struct session *client_update_session(void)
+struct session *client_update_session(uint32_t requests)
 {
-	// Until libc has started there is no environment to read.
-	if (UNLIKELY(!initialised) && !environ && !constructor_ran)
+	// The loader is still at work, and has called an indirect function's resolver.
+	if (UNLIKELY(!initialised) && !environ && !constructor_ran &&
+	    _r_debug.r_state != RT_CONSISTENT)
 		return NULL;
 	struct session *session = this_process.session;
 	if (session && session_is_orphaned(session))
@@ -266,13 +300,13 @@ struct session *client_update_session(void)
 		catch_up();
 	session = client_current_session();
 	if (session && !this_thread.busy)
-		serve_requests(session);
+		serve_requests(session, requests);
 	return session;
 }
 
 struct session *client_session(void)
 {
-	return client_session_inline();
+	return client_session_inline(REQUESTS_ANYWHERE);
 }
 
 struct session *client_current_session(void)
@@ -335,33 +369,25 @@ static void in_forked_child(void)
 		if (own_memory_zero(&this_process, sizeof(this_process)))
 			own_memory_wipe_on_fork(&this_process, sizeof(this_process));
 	}
-	client_update_session();
+	client_update_session(0);
 }
-
-static void *next_fork;
 
 // fork() without the handlers. It may be called from a signal handler that interrupted a hook, and
 // the child must then not finish that hook's record in its parent's ring.
 EXPORT pid_t _Fork(void) // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 {
-	pid_t (*next)(void) = client_next(&next_fork, "_Fork");
-	pid_t pid = next();
+	pid_t pid = CLIENT_NEXT(_Fork)();
 	if (pid == 0)
 		in_forked_child();
 	return pid;
 }
 
-static void find_next_fork(void)
-{
-	client_next(&next_fork, "_Fork");
-}
-
-CLIENT_EXTENSION(fork_hook) = { .init = find_next_fork };
-
 __attribute__((constructor)) static void start_client(void)
 {
 	constructor_ran = true;
-	client_update_session();
+	client_update_session(0);
+	if (!client_loaded_late() && lifecycle_contact())
+		environment_hide_additions();
 	// Not at the first allocation, which may be made under the lock that this takes.
 	struct allocator_guard guard = allocator_enter();
 	pthread_atfork(NULL, NULL, in_forked_child);

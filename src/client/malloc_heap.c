@@ -49,7 +49,7 @@ uint64_t sampler_pick(size_t size)
 {
 	if (UNLIKELY(this_thread.busy))
 		return 0;
-	struct session *session = client_session_inline();
+	struct session *session = client_session_inline(REQUESTS_IN_MALLOC);
 	uint64_t interval = 0;
 	if (LIKELY(session))
 		interval = atomic_load_explicit(&session->ring.control->intervals[WIRE_HEAP_MALLOC],
@@ -93,7 +93,7 @@ static inline __attribute__((always_inline)) void send_free(enum record_type typ
 	if (UNLIKELY(!session))
 		return;
 	if (UNLIKELY(!ring_is_open(&session->ring))) {
-		client_update_session();
+		client_update_session(0);
 		return;
 	}
 	enum {

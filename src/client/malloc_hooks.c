@@ -138,15 +138,14 @@ EXPORT void *pvalloc(size_t size)
 
 // Programs that wrap malloc call glibc's by these names. They are the hooks again unless another
 // allocator stands in between, which is then the one that is profiled, and these are its insides.
-#define LIBC_ALIAS(name, type, parameters, arguments)                \
-	EXPORT type __libc_##name parameters;                        \
-	type __libc_##name parameters                                \
-	{                                                            \
-		static void *cache;                                  \
-		type(*next) parameters = name;                       \
-		if (!allocator_serves_libc_names())                  \
-			next = client_next(&cache, "__libc_" #name); \
-		return next arguments;                               \
+#define LIBC_ALIAS(name, type, parameters, arguments)      \
+	EXPORT type __libc_##name parameters;              \
+	type __libc_##name parameters                      \
+	{                                                  \
+		type(*next) parameters = name;             \
+		if (!allocator_serves_libc_names())        \
+			next = CLIENT_NEXT(__libc_##name); \
+		return next arguments;                     \
 	}
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)

@@ -15,8 +15,6 @@
 
 #define MAX_EARLY_RANGES 64
 
-static void *next_mmap, *next_munmap, *next_mremap;
-
 // The allocator's first mappings, which it makes before the client can start.
 static struct {
 	_Atomic uint64_t address, size;
@@ -100,7 +98,7 @@ static bool is_zero_device(int fd)
 
 EXPORT void *mmap(void *hint, size_t size, int protection, int flags, int fd, off_t offset)
 {
-	__typeof__(mmap) *next = client_next(&next_mmap, "mmap");
+	__typeof__(mmap) *next = CLIENT_NEXT(mmap);
 	void *address = next(hint, size, protection, flags, fd, offset);
 	if (address == MAP_FAILED)
 		return address;
@@ -126,7 +124,7 @@ EXPORT __typeof__(mmap) mmap64 __attribute__((alias("mmap"), nothrow, leaf));
 
 EXPORT int munmap(void *address, size_t size)
 {
-	__typeof__(munmap) *next = client_next(&next_munmap, "munmap");
+	__typeof__(munmap) *next = CLIENT_NEXT(munmap);
 	if (foreign_allocator_contains((uintptr_t)__builtin_return_address(0))) {
 		allocator_unmapping(address, size);
 		return next(address, size);
@@ -145,7 +143,7 @@ EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
 	va_start(arguments, flags);
 	void *target = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? va_arg(arguments, void *) : NULL;
 	va_end(arguments);
-	__typeof__(mremap) *next = client_next(&next_mremap, "mremap");
+	__typeof__(mremap) *next = CLIENT_NEXT(mremap);
 	if (foreign_allocator_contains((uintptr_t)__builtin_return_address(0))) {
 		allocator_unmapping(old, old_size);
 		void *address = next(old, old_size, size, flags, target);
@@ -171,13 +169,6 @@ EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
 	return address;
 }
 
-static void find_next(void)
-{
-	client_next(&next_mmap, "mmap");
-	client_next(&next_munmap, "munmap");
-	client_next(&next_mremap, "mremap");
-}
-
 static void announce_early_ranges(struct session *session, enum hello_reason reason)
 {
 	has_started = true;
@@ -186,4 +177,4 @@ static void announce_early_ranges(struct session *session, enum hello_reason rea
 			   (const void *)early_ranges[i].address, early_ranges[i].size);
 }
 
-CLIENT_EXTENSION(mmap_hooks) = { .init = find_next, .start = announce_early_ranges };
+CLIENT_EXTENSION(mmap_hooks) = { .start = announce_early_ranges };

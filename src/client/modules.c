@@ -261,10 +261,8 @@ bool modules_find(struct session *session, uint64_t address, struct module *modu
 // Before, for a library that is loaded in its place at once; after, for its destructors' stacks.
 EXPORT int dlclose(void *handle)
 {
-	static void *cache;
-	__typeof__(dlclose) *next = client_next(&cache, "dlclose");
 	unload_epoch++;
-	int result = next(handle);
+	int result = CLIENT_NEXT(dlclose)(handle);
 	unload_epoch++;
 	return result;
 }

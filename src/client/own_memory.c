@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -12,8 +11,6 @@
 
 enum {
 	MAX_RANGES = 512, // More are only missed by mlockall() and by a later session's accounts.
-	// MAP_STACK declines huge pages, which would make sparse tables resident.
-	PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK,
 };
 
 static struct {
@@ -69,10 +66,17 @@ static void *map_unlocked(void *address, size_t size, int protection, int flags,
 	return NULL;
 }
 
+static void *map_private(void *address, size_t size)
+{
+	return sandbox_allows_private_maps()
+		       ? map_unlocked(address, size, PROT_READ | PROT_WRITE, OWN_MAP_FLAGS, -1)
+		       : NULL;
+}
+
 void *client_map(size_t size)
 {
 	size = align_up(size, PAGE_BYTES);
-	void *memory = map_unlocked(NULL, size, PROT_READ | PROT_WRITE, PRIVATE, -1);
+	void *memory = map_private(NULL, size);
 	if (memory)
 		own_memory_add(memory, size);
 	return memory;
@@ -80,7 +84,7 @@ void *client_map(size_t size)
 
 bool own_memory_zero(void *memory, size_t size)
 {
-	return map_unlocked(memory, size, PROT_READ | PROT_WRITE, PRIVATE, -1);
+	return map_private(memory, size);
 }
 
 bool own_memory_share(void *memory, size_t size, int protection, int fd)

@@ -2,7 +2,14 @@
 // program's mlockall(). See also client_map().
 #pragma once
 
+#include <sys/mman.h>
+
 #include "client/client.h"
+
+enum {
+	// MAP_STACK declines huge pages, which would make sparse tables resident.
+	OWN_MAP_FLAGS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK
+};
 
 // Counts a range that client_map() did not make as the client's.
 void own_memory_add(void *memory, size_t size);

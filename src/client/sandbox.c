@@ -1,15 +1,16 @@
 #include "client/sandbox.h"
 
+#include <linux/futex.h>
 #include <stdatomic.h>
 
-#include "base/macros.h"
+#include "client/own_memory.h"
 
 enum {
 	KNOWN_CALLS = 64 * SECCOMP_CALL_WORDS
 };
 
 static _Atomic uint64_t forbidden[KNOWN_CALLS / 64];
-static atomic_bool has_filter;
+static atomic_bool has_filter, forbids_futexes, forbids_private_maps;
 static atomic_uint changes; // Under way.
 
 bool sandbox_has_filter(void)
@@ -37,6 +38,44 @@ bool sandbox_allows_handshake(void)
 	return true;
 }
 
+bool sandbox_allows_futexes(void)
+{
+	return !forbids_futexes;
+}
+
+bool sandbox_allows_private_maps(void)
+{
+	return !forbids_private_maps;
+}
+
+static bool allows_futex(const struct sock_fprog *filter, uint64_t operation)
+{
+	struct seccomp_call call = { SYS_futex, 1 << 1, { [1] = operation } };
+	return filter && seccomp_filter_allows_call(filter, &call);
+}
+
+static bool allows_map(const struct sock_fprog *filter, uint64_t flags)
+{
+	struct seccomp_call call = { SYS_mmap,
+				     1 << 2 | 1 << 3,
+				     { [2] = PROT_READ | PROT_WRITE, [3] = flags } };
+	return filter && seccomp_filter_allows_call(filter, &call);
+}
+
+static void add_filter(const struct sock_fprog *filter)
+{
+	for (uint32_t number = 0; number < KNOWN_CALLS; number++) {
+		if (!filter || !seccomp_filter_allows(filter, number))
+			forbidden[number / 64] |= UINT64_C(1) << number % 64;
+	}
+	if (!allows_futex(filter, FUTEX_WAIT) || !allows_futex(filter, FUTEX_WAKE) ||
+	    !allows_futex(filter, FUTEX_CMP_REQUEUE_PRIVATE))
+		forbids_futexes = true;
+	if (!allows_map(filter, OWN_MAP_FLAGS) || !allows_map(filter, OWN_MAP_FLAGS | MAP_FIXED))
+		forbids_private_maps = true;
+	has_filter = true;
+}
+
 void sandbox_begin_change(void)
 {
 	changes++;
@@ -44,12 +83,8 @@ void sandbox_begin_change(void)
 
 void sandbox_end_change(bool installed, const struct sock_fprog *filter)
 {
-	for (uint32_t number = 0; installed && number < KNOWN_CALLS; number++) {
-		if (!filter || !seccomp_filter_allows(filter, number))
-			forbidden[number / 64] |= UINT64_C(1) << number % 64;
-	}
 	if (installed)
-		has_filter = true;
+		add_filter(filter);
 	changes--;
 }
 

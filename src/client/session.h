@@ -79,14 +79,22 @@ static inline bool session_is_orphaned(const struct session *session)
 	return *session->posted_token != session->token;
 }
 
-// The slow path of client_session().
-struct session *client_update_session(void);
+// The slow path of client_session(). It serves those of the engine's requests that are named.
+struct session *client_update_session(uint32_t requests);
 
-static inline struct session *client_session_inline(void)
+// Only a hook on malloc may serve a request that uses the allocator. The others can be called with
+// its locks held, as by a signal handler.
+enum {
+	REQUESTS_ANYWHERE = WIRE_REQUEST_FORGET_STACKS,
+	REQUESTS_IN_MALLOC = REQUESTS_ANYWHERE | WIRE_REQUEST_ALLOCATOR,
+};
+
+static inline struct session *client_session_inline(uint32_t requests)
 {
 	struct session *session = atomic_load_explicit(&this_process.session, memory_order_acquire);
 	if (LIKELY(session && ring_is_open(&session->ring) && !session_is_orphaned(session) &&
-		   !atomic_load_explicit(&session->ring.control->requests, memory_order_relaxed)))
+		   !(atomic_load_explicit(&session->ring.control->requests, memory_order_relaxed) &
+		     requests)))
 		return session;
-	return client_update_session();
+	return client_update_session(requests);
 }

@@ -1,5 +1,5 @@
-// Also the hooks on prctl() and syscall(), through which programs rename threads and install
-// seccomp filters.
+// Also the hooks on prctl() and syscall(), through which programs rename threads, install
+// seccomp filters and run other programs.
 #include "client/threads.h"
 
 #include <errno.h>
@@ -13,6 +13,7 @@
 #include "arch/syscall.h"
 #include "arch/syscall_hook.h"
 #include "client/sandbox.h"
+#include "client/session.h"
 
 // A thread's CPU clock is made from its id, so this takes no system call.
 static uint32_t id_of(pthread_t thread)
@@ -54,12 +55,9 @@ static void announce_name(pthread_t thread, const char *name)
 		session_send(session, &record, sizeof(record));
 }
 
-static void *next_setname;
-
 EXPORT int pthread_setname_np(pthread_t thread, const char *name)
 {
-	__typeof__(pthread_setname_np) *next = client_next(&next_setname, "pthread_setname_np");
-	int failure = next(thread, name);
+	int failure = CLIENT_NEXT(pthread_setname_np)(thread, name);
 	if (!failure)
 		announce_name(thread, name);
 	return failure;
@@ -70,6 +68,9 @@ static long install_filter(long number, const long arguments[6], bool strict)
 	sandbox_begin_change();
 	long result = raw_syscall(number, arguments);
 	sandbox_end_change(result >= 0, strict ? NULL : (const void *)arguments[2]);
+	struct session *session = client_current_session();
+	if (session && !sandbox_allows_futexes())
+		ring_abandon(&session->ring, CLIENT_CONFINED);
 	return result;
 }
 
@@ -101,11 +102,15 @@ EXPORT int prctl(int option, ...)
 	return (int)watched_syscall(SYS_prctl, arguments);
 }
 
-// What the hook on syscall() does with prctl and seccomp. It passes all else straight to the
-// kernel.
+// The calls that the hook on syscall() does not pass straight to the kernel.
 long client_watched_syscall(long number, long first, long second, long third, long fourth,
 			    long fifth)
 {
+	if (number == SYS_execve)
+		return execve((const char *)first, (char **)second, (char **)third);
+	if (number == SYS_execveat)
+		return execveat((int)first, (const char *)second, (char **)third, (char **)fourth,
+				(int)fifth);
 	return watched_syscall(number, (const long[6]){ first, second, third, fourth, fifth });
 }
 

@@ -57,6 +57,9 @@ static struct error *explain_obstacle(enum process_obstacle obstacle)
 		return error_create("cairn's sockets are out of its reach");
 	case OBSTACLE_SECCOMP:
 		return error_create("a seccomp filter forbids it to connect to cairn");
+	case OBSTACLE_NO_DESCRIPTORS:
+		return error_hint(error_create("it has too many open files to connect to cairn"),
+				  "raise its hard limit, as with ulimit -Hn");
 	case OBSTACLE_FOREIGN:
 		return error_create("it is built for another processor or C library, or with a "
 				    "sanitizer");

@@ -70,6 +70,10 @@ static struct error *explain_overrun(const struct heap_profile *profile, uint32_
 {
 	if (error == CLIENT_NO_MEMORY)
 		return error_create("cairn's library in it could get no memory");
+	if (error == CLIENT_CONFINED)
+		return error_hint(error_create("its seccomp filter forbids the futex calls that "
+					       "cairn's library needs"),
+				  "allow futex and mmap in the filter while you profile");
 	if (error == CLIENT_ENGINE_SILENT)
 		return error_create(
 			"cairn was stopped or starved for too long, so it went on alone");
@@ -87,7 +91,7 @@ void pressure_check_client(struct heap_profile *profile)
 	uint32_t error = atomic_load(&profile->ring.control->error);
 	if (error == CLIENT_OK || profile->forced_end)
 		return;
-	if (error > CLIENT_NO_MEMORY) {
+	if (error >= CLIENT_ERRORS) {
 		heap_profile_force_corrupted(profile);
 		return;
 	}

@@ -210,6 +210,7 @@ enum process_obstacle {
 	OBSTACLE_UNREACHABLE, // None of the engine's addresses can be reached.
 	OBSTACLE_SECCOMP,     // A seccomp filter forbids the handshake.
 	OBSTACLE_FOREIGN, // The program is for another processor or C library, or has a sanitizer.
+	OBSTACLE_NO_DESCRIPTORS, // The handshake needs four, and the hard limit leaves fewer.
 	OBSTACLE_KINDS,
 };
 

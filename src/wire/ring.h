@@ -27,6 +27,8 @@ enum client_error {
 	CLIENT_TIMED_OUT,     // It waited as long as it might: buffer_overran with HIT_TIMEOUT.
 	CLIENT_ENGINE_SILENT, // The heartbeat stood still.
 	CLIENT_NO_MEMORY,     // It could not map memory of its own.
+	CLIENT_CONFINED,      // A seccomp filter forbids it to wait for the engine.
+	CLIENT_ERRORS,
 };
 
 struct ring_reply {

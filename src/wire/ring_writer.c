@@ -21,13 +21,18 @@ void ring_writer_init(struct ring_writer *writer, void *memory, struct doorbell_
 		writer->config.patience_ms = WIRE_DEFAULT_PATIENCE_MS;
 }
 
+void ring_abandon(const struct ring_writer *writer, enum client_error error)
+{
+	uint32_t none = CLIENT_OK;
+	atomic_compare_exchange_strong(&writer->control->error, &none, error);
+	atomic_store(&writer->control->open, 0);
+}
+
 void ring_fail(const struct ring_writer *writer, enum client_error error)
 {
 	if (!ring_is_open(writer))
 		return;
-	uint32_t none = CLIENT_OK;
-	atomic_compare_exchange_strong(&writer->control->error, &none, error);
-	atomic_store(&writer->control->open, 0);
+	ring_abandon(writer, error);
 	doorbell_ring(writer->doorbell);
 }
 

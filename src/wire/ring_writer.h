@@ -118,6 +118,8 @@ static inline uint64_t ring_free_bytes(const struct ring_writer *writer)
 
 // Closes the ring and tells the engine why.
 void ring_fail(const struct ring_writer *writer, enum client_error error);
+// The same with no system call. The engine notices on its next tick.
+void ring_abandon(const struct ring_writer *writer, enum client_error error);
 
 // Returns a ticket to put in a record, or 0 if none came free in time.
 uint32_t ring_take_ticket(const struct ring_writer *writer);

@@ -5,13 +5,14 @@
 #include <stddef.h>
 
 #include "arch/syscall.h"
+#include "base/macros.h"
 
 enum {
 	MAX_STEPS = 20000,
 	MAX_FORKS = 32
 };
 
-// A run of a filter on a call of which only the number is known.
+// A run of a filter on a call of which only parts are known.
 struct path {
 	uint32_t next; // Instruction.
 	uint32_t value;
@@ -39,12 +40,25 @@ static bool jump_is_taken(const struct sock_filter *step, uint32_t value)
 	}
 }
 
-static void compute(struct path *path, const struct sock_filter *step, uint32_t number)
+static void load(struct path *path, uint32_t offset, const struct seccomp_call *call)
+{
+	uint32_t within = offset - (uint32_t)offsetof(struct seccomp_data, args),
+		 index = within / 8;
+	if (index < ARRAY_SIZE(call->arguments)) {
+		path->known = call->known >> index & 1;
+		path->value = (uint32_t)(call->arguments[index] >> within % 8 * 8);
+		return;
+	}
+	bool is_number = offset == offsetof(struct seccomp_data, nr);
+	path->known = is_number || offset == offsetof(struct seccomp_data, arch);
+	path->value = is_number ? call->number : SYSCALL_AUDIT_ARCH;
+}
+
+static void compute(struct path *path, const struct sock_filter *step,
+		    const struct seccomp_call *call)
 {
 	if (step->code == (BPF_LD | BPF_W | BPF_ABS)) {
-		bool is_number = step->k == offsetof(struct seccomp_data, nr);
-		path->known = is_number || step->k == offsetof(struct seccomp_data, arch);
-		path->value = is_number ? number : SYSCALL_AUDIT_ARCH;
+		load(path, step->k, call);
 	} else if (step->code == (BPF_ALU | BPF_AND | BPF_K)) {
 		path->value &= step->k;
 	} else {
@@ -52,8 +66,8 @@ static void compute(struct path *path, const struct sock_filter *step, uint32_t 
 	}
 }
 
-// Follows both ways at a jump that depends on the arguments. In doubt the answer is no.
-bool seccomp_filter_allows(const struct sock_fprog *filter, uint32_t number)
+// Follows both ways at a jump that depends on something unknown. In doubt the answer is no.
+bool seccomp_filter_allows_call(const struct sock_fprog *filter, const struct seccomp_call *call)
 {
 	struct path paths[MAX_FORKS] = { { 0 } };
 	size_t count = 1;
@@ -67,7 +81,7 @@ bool seccomp_filter_allows(const struct sock_fprog *filter, uint32_t number)
 				return false;
 			count--;
 		} else if (BPF_CLASS(step->code) != BPF_JMP) {
-			compute(path, step, number);
+			compute(path, step, call);
 		} else if (BPF_OP(step->code) == BPF_JA) {
 			path->next += step->k;
 		} else if (path->known && BPF_SRC(step->code) == BPF_K) {
@@ -81,4 +95,9 @@ bool seccomp_filter_allows(const struct sock_fprog *filter, uint32_t number)
 		}
 	}
 	return !count;
+}
+
+bool seccomp_filter_allows(const struct sock_fprog *filter, uint32_t number)
+{
+	return seccomp_filter_allows_call(filter, &(struct seccomp_call){ .number = number });
 }

@@ -10,5 +10,14 @@ enum {
 
 struct sock_fprog;
 
-// Whether the filter would neither kill nor signal the process, whatever the call's arguments.
+struct seccomp_call {
+	uint32_t number;
+	uint32_t known; // A bit for each argument that is given.
+	uint64_t arguments[6];
+};
+
+// Whether the filter would neither kill nor signal the process, whatever the other arguments.
+bool seccomp_filter_allows_call(const struct sock_fprog *filter, const struct seccomp_call *call);
+
+// The same with no argument given.
 bool seccomp_filter_allows(const struct sock_fprog *filter, uint32_t number);

@@ -10,6 +10,10 @@ syscall:
 	je client_watched_syscall
 	cmp $SYS_seccomp, %edi
 	je client_watched_syscall
+	cmp $SYS_execve, %edi
+	je client_watched_syscall
+	cmp $SYS_execveat, %edi
+	je client_watched_syscall
 	mov %rdi, %rax
 	mov %rsi, %rdi
 	mov %rdx, %rsi
