@@ -3,7 +3,7 @@
 
 # Each after those that it imports. They end up in one scope, so top-level names must differ.
 set(html_modules data figures dom state weights recording comparison tree search palette flame
-                 lanes timeline table details controls main)
+                 lanes timeline table details owners controls main)
 set(html_folder ${CMAKE_CURRENT_LIST_DIR}/../src/report/html)
 list(TRANSFORM html_modules REPLACE ".+" "${html_folder}/\\0.js")
 

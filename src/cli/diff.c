@@ -14,8 +14,9 @@ static const struct option_spec own_options[] = {
 	  "text (the default), json, html, or folded with the old and the new value.",
 	  "text json folded html" },
 	{ REPORT_OPTION_FAIL_OVER, 0, "fail-over", "LIMIT",
-	  "Exit with 1 if the metric's increase is above this, such as 10M, 5%, or 2s for cpu. "
-	  "It needs -m, and exits with 2 if nothing matched, records were lost or a file is cut.",
+	  "Exit with 1 if the metric's increase is above this, such as 10M, 5%, or 2s for cpu, "
+	  "and more than sampling can explain. It needs -m, and exits with 2 if nothing matched, "
+	  "records were lost or a file is cut.",
 	  NULL },
 	{ 0 },
 };
@@ -118,7 +119,7 @@ static struct error *check_limit(const struct comparison *comparison, const stru
 		return err;
 	double change = (double)change_of(&comparison->total);
 	double noise = diff_noise(&comparison->total);
-	if (change > most) {
+	if (change > fmax(most, noise)) {
 		log_info("%s rose by %s, over the limit of %s",
 			 metric_info(comparison->metric)->name,
 			 figure_of_amount(comparison, change).text,
@@ -126,8 +127,8 @@ static struct error *check_limit(const struct comparison *comparison, const stru
 		*ret_status = EXIT_OVER_LIMIT;
 	}
 	if (most < noise)
-		error_warn(error_hint(error_create("the limit of %s is within sampling noise "
-						   "(±%s), so an unchanged program may fail",
+		error_warn(error_hint(error_create("the limit of %s is within sampling noise, so "
+						   "any increase up to %s passes",
 						   figure_of_amount(comparison, most).text,
 						   figure_of_amount(comparison, noise).text),
 				      "raise the limit, or record %s",

@@ -273,12 +273,26 @@ const struct comparison *diff_main_comparison(const struct diff *diff)
 	return &diff->comparisons.items[0];
 }
 
+// Whether one of the remarks is as grave and has the same remedy, and so says much the same.
+static bool has_remedy(const struct remark *remarks, size_t count, const struct remark *remark)
+{
+	for (size_t i = 0; remark->hint && i < count; i++) {
+		if (remarks[i].level >= remark->level && remarks[i].hint &&
+		    !strcmp(remarks[i].hint, remark->hint))
+			return true;
+	}
+	return false;
+}
+
 struct remarks diff_remarks(const struct diff *diff)
 {
 	struct remarks all = { 0 };
 	VEC_EACH(comparison, &diff->comparisons) {
-		VEC_EACH(remark, &comparison->remarks)
-			remarks_add(&all, remark->level, remark->hint, "%s", remark->text);
+		size_t earlier = all.count;
+		VEC_EACH(remark, &comparison->remarks) {
+			if (!has_remedy(all.items, earlier, remark))
+				remarks_add(&all, remark->level, remark->hint, "%s", remark->text);
+		}
 	}
 	return all;
 }

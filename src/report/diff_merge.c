@@ -137,6 +137,9 @@ void diff_merge_profiles(struct diff *diff)
 		uint32_t *merged = xcalloc(profile->stacks.count, sizeof(*merged));
 		for (size_t i = 1; i < profile->stacks.count; i++) {
 			struct profile_stack stack = profile->stacks.items[i];
+			// A stack that is itself to blame is about to become the next one.
+			stack.blamed = stack.blamed == i ? (uint32_t)diff->merged.stacks.count
+							 : merged[stack.blamed];
 			merged[i] = merge_stack(&merging, merged[stack.parent], stack);
 		}
 		diff->merged_stacks[side] = merged;

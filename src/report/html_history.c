@@ -175,6 +175,8 @@ static void write_sites(const struct html_history *history, struct json_writer *
 	HTML_COLUMN(json, "maxSize", &history->sites, MIN(all[*item].max_size, INT64_MAX));
 	HTML_COLUMN(json, "byteVariance", &history->sites,
 		    fmin(site_variance(profile, &all[*item], UNIT_BYTES), INT32_MAX));
+	HTML_COLUMN(json, "blockVariance", &history->sites,
+		    fmin(round(site_variance(profile, &all[*item], UNIT_BLOCKS)), INT32_MAX));
 	json_end_object(json);
 }
 

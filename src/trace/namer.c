@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "image/names.h"
 #include "trace/frames_internal.h"
+#include "trace/symbols.h"
 #include "trace/wire.h"
 
 enum {
@@ -45,23 +46,9 @@ static void reserve(struct namer *namer, int64_t change_bytes)
 static ProtobufCBinaryData encode_lines(uint64_t rel_pc, const struct image_frame *found,
 					size_t count)
 {
-	Trace__Line lines[IMAGE_MAX_INLINED];
-	Trace__Line *list[IMAGE_MAX_INLINED];
-	for (size_t i = 0; i < count; i++) {
-		list[i] = &lines[i];
-		trace__line__init(list[i]);
-		lines[i].function_name = (char *)found[i].function;
-		lines[i].source_file_name = (char *)found[i].file;
-		PB_SET_NONZERO(list[i], line_number, found[i].line);
-	}
-	Trace__AddressSymbols address = TRACE__ADDRESS_SYMBOLS__INIT;
-	PB_SET(&address, address, rel_pc);
-	address.n_lines = count;
-	address.lines = list;
-	Trace__ModuleSymbols symbols = TRACE__MODULE_SYMBOLS__INIT;
-	symbols.n_address_symbols = 1;
-	symbols.address_symbols = &(Trace__AddressSymbols *){ &address };
-	return packet_encode(&symbols.base);
+	CLEANUP(buf_deinit) struct buf lines = { 0 };
+	symbols_add_address(&lines, rel_pc, found, count);
+	return (ProtobufCBinaryData){ .len = lines.size, .data = xmemdup(lines.data, lines.size) };
 }
 
 static void describe(struct namer *namer, struct frame *frame)
@@ -84,22 +71,14 @@ static void describe(struct namer *namer, struct frame *frame)
 static size_t write_module(struct namer *namer, struct frame *const *frames, size_t count)
 {
 	const struct module *module = frames[0]->module;
-	// Perfetto puts a slash before a path that has none, and compares with that.
-	CLEANUP(drop_free)
-	char *path = xasprintf("%s%s", *module->path == '/' ? "" : "/", module->path);
-	Trace__ModuleSymbols header = TRACE__MODULE_SYMBOLS__INIT;
-	header.path = path;
-	header.has_build_id = true;
-	header.build_id.len = module->build_id.size;
-	header.build_id.data = (uint8_t *)module->build_id.bytes;
-
 	CLEANUP(buf_deinit) struct buf symbols = { 0 };
-	wire_fields(&symbols, &header.base);
+	symbols_add_module(&symbols, module->path, &module->build_id);
 	size_t taken = 0;
-	for (;
-	     taken < count && frames[taken]->module == module && symbols.size < PACKET_SPLIT_BYTES;
-	     taken++)
+	do {
 		buf_append(&symbols, frames[taken]->lines.data, frames[taken]->lines.len);
+		taken++;
+	} while (taken < count && frames[taken]->module == module &&
+		 symbols.size < PACKET_SPLIT_BYTES);
 
 	// It must sort after the samples, whose clocks are converted with a small error.
 	Trace__Packet stamp = packet_now();

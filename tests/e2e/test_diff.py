@@ -104,7 +104,8 @@ def test_text_names_the_line_and_shows_changes_that_cancel_out(cairn):
     assert "8.00 MiB → 9.00 MiB, +1.00 MiB (+12.5%)" in text
     assert re.search(r"\+2\.00 MiB +2\.00 MiB +4\.00 MiB +cache +k\.c:19 ", text)
     assert re.search(r"-1\.00 MiB +1\.00 MiB +0 B +gone +g\.c:1 ", text)
-    assert re.search(r"\+3\.00 MiB .* copy.* b\b", text) and re.search(r"-3\.00 .* copy.* a\b", text)
+    assert re.search(r"\+3\.00 MiB .* copy.* b\b", text)
+    assert re.search(r"-3\.00 MiB .* copy.* a\b", text)
 
 
 def test_the_overview_has_what_both_recorded(cairn):
@@ -139,6 +140,14 @@ def test_an_unchanged_program_passes_at_another_interval(cairn, program):
     assert "noise" not in gate(cairn, "1M", 0, "allocated")
     assert "noise" not in gate(cairn, "1%", 0, "live", "--focus", "load_index")
     assert "within sampling noise" in gate(cairn, "1K", None, "allocated")
+
+
+@pytest.mark.parametrize("kib, status", [(130, 0), (250, 1)])
+def test_only_an_increase_beyond_the_noise_fails(cairn, kib, status):
+    for path, size in ("old", 100), ("new", kib):
+        save_heap(path, row("main;load", size * K, blocks=size * 16, samples=size // 4),
+                  interval=4096)
+    assert "the limit of 5.00 KiB is within sampling noise" in gate(cairn, "5%", status)
 
 
 @pytest.mark.parametrize("limit, status", [

@@ -18,7 +18,8 @@ PARSE = "main@app.c:11;serve@app.c:30;parse@parse.c:7"
 CACHE = "main@app.c:11;serve@app.c:31;remember@cache.c:19;+grow@vec.h:5"
 LOG = "worker@app.c:50;log_line@log.c:3"
 HOSTILE = ["</script><script>throw 1</script>", "<!--<script>", "<img src=x onerror=alert(1)>",
-           "\"'&amp;\\${x}`", "bell\a\x1b[31m\nline\u2028", "bad\udcff\udcc3", "__proto__", "@DATA@"]
+           "\"'&amp;\\${x}`", "bell\a\x1b[31m\nline\u2028", "bad\udcff\udcc3", "__proto__",
+           "@DATA@"]
 
 in_browser = pytest.mark.plain
 
@@ -218,6 +219,28 @@ def test_switches_for_heap_process_thread_and_count(show, server):
 
 
 @in_browser
+def test_processes_and_threads_are_ranked_and_namesakes_grouped(show):
+    trace = Trace("make")
+    trace.process(4, "ld", threads={4: "ld", 5: "writer"})
+    heap = Heap(trace)
+    for pid in 1, 2, 3:
+        heap.dump(pid, [row("main;parse", pid * M)], pid=pid, program=pid, process="cc1")
+    heap.dump(4, [row("main;link", M), row("write", 3 * M, tid=5)], pid=4, program=4, process="ld")
+    trace.save()
+    page = show("-m", "live")
+    assert page.rows("#process-panel") == [["cc1 (3 processes)", "6.00 MiB", "60.0%"],
+                                           ["ld (4)", "4.00 MiB", "40.0%"]]
+    page.click("#process-rows button")
+    assert page.selves() == {"parse": "6.00 MiB"}
+    assert page.each("#process :checked", "node.text") == ["cc1 (3 processes)"]
+    assert [name for name, *_ in page.rows("#process-panel")] == ["cc1 (3)", "cc1 (2)", "cc1 (1)"]
+    page.choose("#process", "ld (4)")
+    assert page.rows("#thread-panel")[0] == ["writer (5)", "3.00 MiB", "75.0%"]
+    page.click("#thread-rows button")
+    assert page.selves() == {"write": "3.00 MiB"}
+
+
+@in_browser
 @pytest.mark.parametrize("arguments, selves", [
     (["--at", "loaded"], {"grow": "8.00 MiB"}),
     (["-m", "alloc-count", "--from", "3", "--to", "5"], {"grow": "2"}),
@@ -257,11 +280,11 @@ def test_the_view_is_kept_in_the_fragment(show, server):
     page.call("fill", "#search", "par|&=%")
     page.frame_at(0.1, 2)
     page.tap()
-    fragment, shown = page.fragment(), [page.text("main .panel table"), page.text("#matched")]
+    fragment, shown = page.fragment(), [page.text("#functions"), page.text("#matched")]
     page.evaluate("history.back()")
     wait_until(lambda: page.each("#unzoom", "node.hidden") == [True], "Back to undo the zoom")
     page.open(PAGE, fragment)
-    assert [page.text("main .panel table"), page.text("#matched")] == shown
+    assert [page.text("#functions"), page.text("#matched")] == shown
     assert page.frame_at(0.99, 2)[0] == "serve"
     page.open(PAGE, "#metric=x&heap=x&process=99&thread=-1&from=9e99&to=x&zoom=7..x&chosen=1e9"
                     "&sort=__proto__&direction=%ff&search=%5B")
@@ -288,7 +311,7 @@ def test_what_was_lost_or_cut_stands_by_the_numbers(show):
     assert "25.0% of this graph has cut stacks" in page.text("#remarks")
     assert re.search(r"\b17\b.* lost", page.text("#remarks .warning"))
     assert "still being written" in page.text("#remarks .warning")
-    assert "warnings" in page.text("[data-key=peak] .flag")
+    assert "lost" in page.each("[data-key=peak] .flag", "node.title")[0]
     assert page.frame_at(0.1, 2)[1] == "3.00 MiB ±7% · 75.0%"
 
 
@@ -321,11 +344,12 @@ def test_names_stay_text(show):
 
 @in_browser
 def test_a_real_program_with_its_resident_memory(cairn, program, show):
-    cairn.record(program("memory_causes.c"), "large")
+    cairn.record("--heap", program("views_subject.c"))
     page = show()
     assert {"Heap", "Resident memory"} <= {*page.each(".lane b", "node.textContent")}
-    assert page.selves()["leak_blocks"] == "96.0 MiB"
-    assert re.match(r"memory_causes\.c:\d+ · blocks of ", page.section("Lines")[0][0])
+    assert page.selves()["filled_block"] == "12.0 MiB"
+    assert re.match(r"views_subject\.c:\d+ · blocks of .* – 8\.00 MiB",
+                    page.section("Lines")[0][0])
 
 
 @in_browser

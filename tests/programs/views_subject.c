@@ -1,6 +1,7 @@
 // A program with known figures, for the HTML, pprof and diff tests.
 //
 // usage: views_subject [EXTRA_BLOCKS [CPU_MILLISECONDS]]   or   views_subject many
+#define _GNU_SOURCE
 #include "cairn.h"
 #include "program.h"
 

@@ -2,7 +2,7 @@
 import { stackCount } from "./data.js";
 import { formatBytes, formatCount, formatShare, formatTime, isNoise, signed } from "./figures.js";
 import { state } from "./state.js";
-import { finishWeights, noAmounts, shownStack, toneOf } from "./weights.js";
+import { addFigures, finishWeights, noAmounts, shownStack, toneOf } from "./weights.js";
 
 /** @typedef {import("./types").Comparison} Comparison */
 
@@ -52,12 +52,8 @@ export function comparisonSource(comparisons) {
       const { metric, rows } = current();
       const isCpu = metric === "cpu";
       const self = noAmounts(stackCount);
-      rows.stack.forEach((stack, row) => {
-        const shown = shownStack(stack, isCpu);
-        self.old[shown] += rows.old[row];
-        self.value[shown] += rows.new[row] - rows.old[row];
-        self.variance[shown] += rows.error[row] ** 2;
-      });
+      rows.stack.forEach((stack, row) => addFigures(self, shownStack(stack, isCpu),
+        rows.new[row] - rows.old[row], rows.old[row], rows.error[row] ** 2));
       return finishWeights(self, { format: unitFormat(current()), isCpu, isChange: true },
         chosenWidth);
     },

@@ -1,8 +1,7 @@
 // The switches around the graphs, the metric cards and the remarks under them.
 import { data } from "./data.js";
 import { button, byId, element, inputById, refill, setControl } from "./dom.js";
-import { counted } from "./figures.js";
-import { Scope } from "./recording.js";
+import { BY_NAME, Scope, groupLabel, processLabel, threadLabel } from "./recording.js";
 import { changeState, state } from "./state.js";
 
 /** @typedef {[value: string, text: string]} Choice */
@@ -18,11 +17,10 @@ export function showCards(cards) {
   refill(byId("metrics"), cards.map(({ metric, title, figure, tone, detail, notes }) => {
     const card = button("", () => changeState({ metric }), element("span", "muted", title),
       element("span", `figure ${tone ?? ""}`, figure), element("span", "muted", detail));
-    const warnings = notes.filter(({ level }) => level === "warning");
-    if (warnings.length) {
-      card.prepend(element("span", "flag", counted(warnings.length, "warning")));
-      card.title = warnings.map(({ text }) => text).join("\n");
-    }
+    const flag = element("span", "flag", "!");
+    flag.title = notes.flatMap(({ level, text }) => level === "warning" ? text : []).join("\n");
+    if (flag.title)
+      card.prepend(flag);
     card.dataset.key = metric;
     card.setAttribute("aria-pressed", String(metric === state.metric));
     return card;
@@ -33,7 +31,8 @@ export function showCards(cards) {
 export function showRemarks(remarks) {
   refill(byId("remarks"), remarks.map(({ text, hint, level }) => {
     const advice = hint ? element("span", "code", hint) : "";
-    return hint && level === "info" ? element("details", level, element("summary", "", text), advice)
+    return advice && level === "info"
+      ? element("details", level, element("summary", "", text), advice)
       : element("p", level, text, advice);
   }));
 }
@@ -45,17 +44,24 @@ export function showFilters(recording) {
   const active = new Set([...new Set(sites.thread), ...new Set(cpu?.rows.thread)]);
   const owners = new Set([...active].map((thread) => recording.threads[thread].process));
   /** @type {Choice[]} */
-  const processes = recording.processes.flatMap(({ name, pid }, process) =>
-    owners.has(process) ? [[String(process), `${name} (${pid})`]] : []);
+  const processes = recording.processes.flatMap((process, index) =>
+    owners.has(index) ? [[String(index), processLabel(process)]] : []);
+  /** @type {Map<string, number>} */
+  const namesakes = new Map();
+  for (const { name } of recording.processes.filter((_, process) => owners.has(process)))
+    namesakes.set(name, (namesakes.get(name) ?? 0) + 1);
   /** @type {Choice[]} */
-  const threads = recording.threads.flatMap(({ name, tid, process }, thread) =>
-    tid && active.has(thread) && (scope.process < 0 || process === scope.process)
-      ? [[String(thread), `${name || "thread"} (${tid})`]] : []);
+  const groups = [...namesakes].flatMap(([name, count]) =>
+    count > 1 && namesakes.size > 1 ? [[BY_NAME + name, groupLabel(name, count)]] : []);
+  /** @type {Choice[]} */
+  const threads = recording.threads.flatMap((thread, index) =>
+    thread.tid && active.has(index) && scope.isChosen[thread.process]
+      ? [[String(index), threadLabel(thread)]] : []);
 
   setControl("heap", heapNames.length > 1, scope.heapName?.name ?? "",
     heapNames.map(({ name }) => [name, name]));
-  setControl("process", processes.length > 1, scope.process < 0 ? "" : state.process,
-    [["", `all ${processes.length}`], ...processes]);
+  setControl("process", processes.length > 1, scope.isChosen.every(Boolean) ? "" : state.process,
+    [["", `all ${processes.length}`], ...groups, ...processes]);
   setControl("thread", threads.length > 1 || scope.thread >= 0,
     scope.thread < 0 ? "" : state.thread, [["", `all ${threads.length}`], ...threads]);
 }

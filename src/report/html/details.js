@@ -10,7 +10,7 @@ import { Tally, describeAmount, inclusive } from "./weights.js";
 /** @typedef {import("./types").Weights} Weights */
 /** @typedef {{min: number, max: number, blocks: number}} SizeRange */
 
-const MAX_DETAIL_ROWS = 12;
+const MAX_DETAIL_ROWS = 8;
 
 /**
  * For each stack, the part that ends at its innermost call of the function and the part that is

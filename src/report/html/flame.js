@@ -2,6 +2,7 @@
 // as the part in view, so stacks may be of any depth.
 import { baseName, briefNameOf, data, fittedNameOf, nameOf } from "./data.js";
 import { byId, element, hideTooltip, showTooltip, swatch } from "./dom.js";
+import { formatCount } from "./figures.js";
 import { colorKey, nodeColor } from "./palette.js";
 import { changeState, state } from "./state.js";
 import { describeAmount, formatValue } from "./weights.js";
@@ -9,33 +10,44 @@ import { describeAmount, formatValue } from "./weights.js";
 /** @typedef {import("./tree.js").TreeNode} TreeNode */
 /** @typedef {import("./types").Weights} Weights */
 /** @typedef {{node: TreeNode, row: number, x: number, width: number}} Box */
+/** @typedef {{count: number, row: number, x: number, width: number}} Rest */
 
 const ROW_HEIGHT = 20;
 const MIN_BOX_WIDTH = 0.7;
+const MIN_REST_WIDTH = 2;
 const TOOLTIP_PLACES = 4;
 const NAME_ROOM = 32; // Characters of a name that its figure may not push out.
 
 /**
- * The zoomed node and its ancestors fill the width.
+ * The zoomed node and its ancestors fill the width. Children that are too narrow to draw become one
+ * rest, so that their room does not look like their parent's own.
  * @param {TreeNode} zoomed @param {number} width
  */
 function layOut(zoomed, width) {
   /** @type {Box[][]} */
   const rows = zoomed.path.map((node, row) => [{ node, row, x: 0, width }]);
+  /** @type {Rest[]} */
+  const rests = [];
   const scale = width / zoomed.amount.size;
   for (let row = rows.length; ; row++) {
     const boxes = [];
     for (let { node, x } of rows[row - 1]) {
+      let count = 0, restWidth = 0;
       for (const child of node.children) {
         const childWidth = child.amount.size * scale;
-        if (!(childWidth >= MIN_BOX_WIDTH))
-          break;
-        boxes.push({ node: child, row, x, width: childWidth });
-        x += childWidth;
+        if (childWidth >= MIN_BOX_WIDTH) {
+          boxes.push({ node: child, row, x, width: childWidth });
+          x += childWidth;
+        } else if (childWidth) {
+          count++;
+          restWidth += childWidth;
+        }
       }
+      if (restWidth >= MIN_REST_WIDTH)
+        rests.push({ count, row, x, width: restWidth });
     }
-    if (!boxes.length)
-      return rows;
+    if (!boxes.length && rests.at(-1)?.row !== row)
+      return { rows, rests };
     rows.push(boxes);
   }
 }
@@ -45,6 +57,8 @@ export class FlameGraph {
   scroller = byId("flame-scroller");
   /** @type {Box[][]} */
   rows = [];
+  /** @type {Rest[]} */
+  rests = [];
   /** Under the pointer, or where the arrow keys have led. @type {Box | undefined} */
   current;
   /** @type {{weights: Weights, zoomed: TreeNode, matches: boolean[] | null} | null} */
@@ -82,7 +96,7 @@ export class FlameGraph {
     // A scroll bar may come or go with the height, which changes the width.
     for (let width = -1, tries = 0; width !== this.scroller.clientWidth && tries < 2; tries++) {
       width = this.scroller.clientWidth;
-      this.rows = layOut(this.shown.zoomed, width);
+      ({ rows: this.rows, rests: this.rests } = layOut(this.shown.zoomed, width));
       byId("flame-extent").style.height = `${this.rows.length * ROW_HEIGHT}px`;
     }
     this.point(this.boxOf(this.current?.node), undefined, true);
@@ -119,6 +133,15 @@ export class FlameGraph {
       context.fillStyle = ink;
       if (room >= 3)
         context.fillText(this.labelOf(node, room), x + 5, y + ROW_HEIGHT / 2, width - 10);
+    }
+    context.fillStyle = ink;
+    for (const { count, row, x, width } of this.rests) {
+      const label = `${formatCount(count)} more, each too narrow to draw`;
+      context.globalAlpha = 0.08;
+      context.fillRect(x, row * ROW_HEIGHT, width - 1, ROW_HEIGHT - 1);
+      context.globalAlpha = 0.7;
+      if (label.length * letterWidth <= width - 10)
+        context.fillText(label, x + 5, (row + 0.5) * ROW_HEIGHT);
     }
     if (this.current) {
       const { row, x, width } = this.current;

@@ -6,6 +6,7 @@ import { data } from "./data.js";
 import { showDetails } from "./details.js";
 import { byId } from "./dom.js";
 import { FlameGraph } from "./flame.js";
+import { showOwners } from "./owners.js";
 import { recordingSource } from "./recording.js";
 import { runSearch } from "./search.js";
 import { state, watchState } from "./state.js";
@@ -45,6 +46,8 @@ function startPage() {
     const weights = source.weights();
     showRemarks(source.remarks(weights));
     byId("nothing").textContent = weights.total.size ? "" : source.whyEmpty();
+    if (recording)
+      showOwners(recording, weights);
     return weights;
   });
   const treeFor = remembered(growTree);

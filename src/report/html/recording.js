@@ -3,15 +3,36 @@ import { data, stackCount, stacksThrough } from "./data.js";
 import { counted, formatBytes, formatCount, formatError, formatShare, formatTime, signed }
   from "./figures.js";
 import { indexIn, state } from "./state.js";
-import { finishWeights, noAmounts, shownStack } from "./weights.js";
+import { addFigures, finishWeights, noAmounts, shownStack } from "./weights.js";
 
 /** @typedef {import("./types").Recording} Recording */
 /** @typedef {import("./types").Remark} Remark */
-/** @typedef {(stack: number, value: number, old: number, variance: number) => void} Visitor */
+/**
+ * @typedef {(stack: number, thread: number, value: number, old: number, variance: number) => void}
+ *   Visitor
+ */
+
+// Before a name in the state's `process`, which otherwise is an index.
+export const BY_NAME = "name:";
 
 const heapMetrics = {
   peak: "Peak", live: "Live", allocated: "Allocated", temporary: "Temporary", growth: "Growth",
 };
+
+/** @param {Recording["processes"][0]} process */
+export function processLabel({ name, pid }) {
+  return `${name} (${pid})`;
+}
+
+/** @param {string} name @param {number} count */
+export function groupLabel(name, count) {
+  return `${name} (${formatCount(count)} processes)`;
+}
+
+/** @param {Recording["threads"][0]} thread */
+export function threadLabel({ name, tid }) {
+  return tid ? `${name || "thread"} (${tid})` : "unknown thread";
+}
 
 /** The processes, threads, heap and moments that the state selects. */
 export class Scope {
@@ -20,7 +41,9 @@ export class Scope {
     const { heapNames, moments, processes, threads } = recording;
     this.recording = recording;
     this.heapName = heapNames.find(({ name }) => name === state.heap) ?? heapNames.at(0);
-    this.process = indexIn(state.process, processes);
+    const named = processes.map(({ name }, process) =>
+      state.process === String(process) || state.process === BY_NAME + name);
+    this.isChosen = named.includes(true) ? named : named.fill(true);
     this.thread = indexIn(state.thread, threads);
     this.hasThread = threads.map(({ process }, thread) =>
       this.hasProcess(process) && (this.thread < 0 || thread === this.thread));
@@ -37,8 +60,8 @@ export class Scope {
 
   /** @param {number} process */
   hasProcess(process) {
-    const owner = this.thread < 0 ? this.process : this.recording.threads[this.thread].process;
-    return owner < 0 || process === owner;
+    return this.thread < 0 ? this.isChosen[process]
+      : process === this.recording.threads[this.thread].process;
   }
 
   /** A process has one peak, whichever of the programs that it ran reached it. */
@@ -83,12 +106,15 @@ export class Scope {
   visitHeap(metric, inBlocks, visit) {
     const { sites, changes } = this.recording;
     const unit = inBlocks ? "Blocks" : "Bytes";
-    const spread = (/** @type {number} */ site) => inBlocks ? 0 : sites.byteVariance[site];
+    const spread = sites[inBlocks ? "blockVariance" : "byteVariance"];
+    /** @type {(site: number, value: number, old: number, sampled: number) => void} */
+    const visitSite = (site, value, old, sampled) =>
+      visit(sites.stack[site], sites.thread[site], value, old, sampled * spread[site]);
     if (metric === "peak") {
       const peaks = new Set(this.peakHeaps);
       sites[`peak${unit}`].forEach((value, site) => {
         if (peaks.has(this.recording.heaps[sites.heap[site]]) && this.hasSite(site))
-          visit(sites.stack[site], value, 0, value * spread(site));
+          visitSite(site, value, 0, value);
       });
       return;
     }
@@ -101,9 +127,9 @@ export class Scope {
         continue;
       const value = added[row] - (isLevel ? freed[row] : 0);
       if (metric === "live" || moment > this.from)
-        visit(sites.stack[site], value, 0, value * spread(site));
+        visitSite(site, value, 0, value);
       else if (metric === "growth")
-        visit(sites.stack[site], 0, value, 2 * value * spread(site));
+        visitSite(site, 0, value, 2 * value);
     }
   }
 
@@ -112,7 +138,7 @@ export class Scope {
     const rows = this.recording.cpu?.rows;
     rows?.stack.forEach((stack, row) => {
       if (this.hasThread[rows.thread[row]] && this.spans(rows.moment[row]))
-        visit(stack, rows[column][row], 0, rows.samples[row]);
+        visit(stack, rows.thread[row], rows[column][row], 0, rows.samples[row]);
     });
   }
 }
@@ -120,7 +146,7 @@ export class Scope {
 /** @param {(visit: Visitor) => void} walk */
 function sumOf(walk) {
   const sum = { value: 0, variance: 0 };
-  walk((_, value, __, variance) => {
+  walk((_stack, _thread, value, _old, variance) => {
     sum.value += value;
     sum.variance += variance;
   });
@@ -134,20 +160,20 @@ function heapCard(scope, metric) {
   let title = heapMetrics[/** @type {keyof heapMetrics} */ (metric)];
   if (metric === "peak" && scope.peakHeaps.length > 1)
     title = `Sum of ${scope.peakHeaps.length} peaks`;
-  if (metric === "peak" && !scope.isWholeRun)
-    title += ", whole run";
   if (metric === "live" && scope.isWholeRun) {
     title += " at the end";
   } else if (metric === "live") {
     const moment = scope.snapshotMoments.findLast((taken) => taken <= scope.to) ?? 0;
     title += ` at ${formatTime(scope.recording.moments[moment])}`;
   }
-  const figure = formatBytes(bytes.value);
+  const ignoresSpan = metric === "peak" && !scope.isWholeRun;
+  const figure = formatBytes(bytes.value), error = formatError(bytes.value, bytes.variance);
   return {
     metric,
     title,
     figure: metric === "growth" ? signed(bytes.value, figure) : figure,
-    detail: `${counted(blocks.value, "block")}${formatError(bytes.value, bytes.variance)}`,
+    detail: [error.trim(), counted(blocks.value, "block"), ignoresSpan && "whole run"]
+      .filter(Boolean).join(" · "),
     notes: scope.heapName?.notes ?? [],
   };
 }
@@ -183,8 +209,9 @@ function qualityRemark(scope, weights) {
   const method = weights.isCpu ? `Sampled by ${scope.recording.cpu?.event}`
     : interval === 1 ? "Every allocation was recorded"
       : `Estimated from samples${interval ? `, about one in every ${formatBytes(interval)}` : ""}`;
-  const stacks = cut ? `${formatShare(cut, weights.total.size)} of this graph has cut stacks`
-    : "every stack in this graph is complete";
+  const share = formatShare(cut, weights.total.size).replace(/^0\.0%/, "under 0.1%");
+  const stacks =
+    cut ? `${share} of this graph has cut stacks` : "every stack in this graph is complete";
   return { text: `${method} · ${stacks}`, hint: null, level: "info" };
 }
 
@@ -204,20 +231,19 @@ export function recordingSource(recording) {
     weights() {
       const scope = new Scope(recording);
       const isCpu = state.metric === "cpu", inBlocks = state.count === "blocks";
-      const self = noAmounts(stackCount);
+      const self = noAmounts(stackCount), byThread = noAmounts(recording.threads.length);
       /** @type {Visitor} */
-      const add = (stack, value, old, variance) => {
-        const shown = shownStack(stack, isCpu);
-        self.value[shown] += value;
-        self.old[shown] += old;
-        self.variance[shown] += variance;
+      const add = (stack, thread, value, old, variance) => {
+        addFigures(self, shownStack(stack, isCpu), value, old, variance);
+        addFigures(byThread, thread, value, old, variance);
       };
       if (isCpu)
         scope.visitCpu("samples", add);
       else
         scope.visitHeap(state.metric, inBlocks, add);
       const format = isCpu ? cpuFormat(scope) : inBlocks ? formatCount : formatBytes;
-      return finishWeights(self, { format, isCpu, isChange: state.metric === "growth" });
+      byThread.size = byThread.value.map(Math.abs);
+      return finishWeights(self, { format, isCpu, isChange: state.metric === "growth", byThread });
     },
 
     remarks(weights) {

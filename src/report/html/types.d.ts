@@ -38,7 +38,7 @@ export interface Recording {
   heaps: Heap[];
   sites: Record<
     "heap" | "thread" | "stack" | "peakBytes" | "peakBlocks" | "minSize" | "maxSize" |
-    "byteVariance", number[]>;
+    "byteVariance" | "blockVariance", number[]>;
   // What each site did since the moment before `moment`.
   changes: Record<
     "site" | "moment" | "allocatedBytes" | "allocatedBlocks" | "freedBytes" | "freedBlocks" |
@@ -95,6 +95,7 @@ export interface Amount {
 export interface Weights {
   self: Record<keyof Amount, Float64Array>;
   total: Amount;
+  byThread?: Weights["self"]; // A diff has none.
   format: (value: number) => string;
   isChange: boolean;
   isCpu: boolean;

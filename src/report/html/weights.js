@@ -27,6 +27,16 @@ export function addAmount(sum, amounts, index) {
 }
 
 /**
+ * @param {Amounts} amounts @param {number} index
+ * @param {number} value @param {number} old @param {number} variance
+ */
+export function addFigures(amounts, index, value, old, variance) {
+  amounts.value[index] += value;
+  amounts.old[index] += old;
+  amounts.variance[index] += variance;
+}
+
+/**
  * The stack that is shown for one that was recorded: by default, it ends at the code to blame.
  * @param {number} stack @param {boolean} isCpu
  */
