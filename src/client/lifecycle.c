@@ -99,7 +99,8 @@ static int enter_session(const struct wire_config *config, const struct wire_wel
 	session->token = token;
 	session->posted_token = dormant_find_token(token) ?: &session->token;
 	contact = config->contact;
-	mapped = this_process.session = session;
+	this_process.session = session;
+	mapped = session;
 	this_process.threshold = 0; // Every thread's next allocation sees the new session.
 	own_memory_announce(session);
 	CALL_EXTENSIONS(start, session, reason);
