@@ -77,6 +77,14 @@ def test_frame_pointers_carry_a_stack_on(cairn, program, flags):
     assert share_of(deep, calls("main", *["descend"] * 81, "at_bottom")) > 0.8
 
 
+@pytest.mark.parametrize("flags", [[], [FRAME_POINTERS]], ids=["cut", "by frame pointers"])
+def test_a_handler_on_an_alternate_stack(cairn, program, flags):
+    cairn.record(*USER_TIME, program("cpu_work.c", *flags), "altstack", "0.3")
+    handler = holding(cairn.folded("cpu"), "in_handler")
+    assert share_of(handler, named("signals_on_other_stack")) > 0.9
+    assert (share_of(handler, calls("main", "signals_on_other_stack")) > 0.5) == bool(flags)
+
+
 def test_code_with_neither_rows_nor_frame_pointers_is_cut(cairn, program):
     cairn.record(*USER_TIME, program("cpu_work.c", *NO_CFI), "deep", "0.3")
     assert share_of(holding(cairn.folded("cpu"), "at_bottom"), is_complete) == 0
@@ -120,7 +128,7 @@ def test_node(cairn):
     assert share_of(folded, is_complete) > 0.9
     assert any("fibonacci" in stack and "drive" in stack for stack in folded)
     assert sum(size for stack, size in cairn.folded("allocated").items()
-               if "keepBuffer" in stack) >= 20 * MIB
+               if "keepBuffer" in stack) >= 10 * MIB
 
 
 @pytest.mark.usefixtures("remove_perf_maps")

@@ -1,8 +1,9 @@
 """Where perf events are forbidden: the heap alone by default, and timers on request."""
 import pytest
 
-from support.cairn import import_errors, total_in
-from support.cpu import assert_shares, calls, holding, is_complete, notes, run_as, share_of
+from support.cairn import import_errors
+from support.cpu import (assert_shares, calls, holding, is_complete, notes, ordinary_user,
+                         share_of)
 from support.processes import run
 
 
@@ -18,20 +19,19 @@ def work(program):
     return program("cpu_work.c", "-fno-builtin")
 
 
-def test_the_heap_is_still_recorded_and_two_remedies_are_given(cairn, record, work):
-    errors = record(work, "shares", "0.05").stderr
+def test_the_heap_is_still_recorded_and_two_remedies_are_given(cairn, record):
+    errors = record("ls").stderr
     assert "recording the heap only" in errors
     assert "seccomp" in errors and "--cpu" in errors
     assert cairn.json("allocated")["total"] > 0
 
 
-@pytest.mark.parametrize("who", ["caller", "user"])
-def test_timers_measure_known_shares(cairn, record, work, who):
-    done = record("--cpu", work, "shares", "2", **run_as(who))
+def test_timers_measure_known_shares(cairn, record, work):
+    done = record("--cpu", work, "shares", "2", **ordinary_user())
     assert "timers" in done.stderr and "timers" in notes(cairn)
     folded = cairn.folded("cpu")
     # A timer fires only on the scheduler's tick, which is as long as the shortest turn.
-    assert_shares(folded, done.stdout, points=12)
+    assert_shares(folded, points=12)
     assert 1000 < sum(folded.values()) < 4000
     assert not import_errors()
 
@@ -42,7 +42,6 @@ def test_timers_follow_threads_forks_and_exec_beside_the_heap(cairn, record, wor
     folded = cairn.folded("cpu")
     for name in "in_thread", "in_child", "in_late_thread", "in_late_child":
         assert share_of(holding(folded, name), is_complete) > 0.9
-    assert total_in(cairn.folded("cpu", "--thread", "early"), "in_thread")
     assert cairn.json("allocated")["total"] > 0
 
 

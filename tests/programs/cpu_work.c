@@ -12,17 +12,13 @@
 
 static double seconds;
 
-#define SPENDER(name)                                \
-	NOINLINE static double name(double wanted)   \
-	{                                            \
-		double start = thread_cpu_seconds(); \
-		burn(wanted);                        \
-		return thread_cpu_seconds() - start; \
+#define SPENDER(name)                            \
+	NOINLINE static void name(double wanted) \
+	{                                        \
+		burn(wanted);                    \
 	}
 
-SPENDER(half)
-SPENDER(third)
-SPENDER(sixth)
+SPENDER(on_request)
 SPENDER(in_thread)
 SPENDER(in_child)
 SPENDER(in_late_thread)
@@ -30,16 +26,33 @@ SPENDER(in_late_child)
 SPENDER(in_handler)
 SPENDER(at_bottom)
 
-// In many short turns, so that a disturbance falls on all three alike.
+NOINLINE static void spin(long turns)
+{
+	for (long i = 0; i < turns; i++)
+		KEEP(i);
+}
+
+#define SHARE(name, units)                   \
+	NOINLINE static void name(long unit) \
+	{                                    \
+		spin((units)*unit);          \
+		KEEP(0);                     \
+	}
+
+SHARE(half, 3)
+SHARE(third, 2)
+SHARE(sixth, 1)
+
+// The shares are of work, which a stalled machine does not add to. The rounds are short, so that a
+// disturbance falls on all three alike, and uneven, so that they do not keep step with a sampler.
 static void shares(void)
 {
-	double spent[3] = { 0 };
-	while (spent[0] + spent[1] + spent[2] < seconds) {
-		spent[0] += half(0.0111);
-		spent[1] += third(0.0074);
-		spent[2] += sixth(0.0037);
+	for (unsigned seed = 1; thread_cpu_seconds() < seconds;) {
+		long unit = 2000000 + rand_r(&seed) % 6000000;
+		half(unit);
+		third(unit);
+		sixth(unit);
 	}
-	printf("half %f\nthird %f\nsixth %f\n", spent[0], spent[1], spent[2]);
 }
 
 static pthread_barrier_t go;
@@ -49,11 +62,11 @@ static void *thread_main(void *name)
 	pthread_setname_np(pthread_self(), name ?: "late");
 	if (name)
 		pthread_barrier_wait(&go);
-	KEEP(name ? in_thread(seconds) : in_late_thread(seconds));
+	(name ? in_thread : in_late_thread)(seconds);
 	return NULL;
 }
 
-static pid_t fork_spender(int gate, double (*spend)(double))
+static pid_t fork_spender(int gate, void (*spend)(double))
 {
 	pid_t pid = fork();
 	if (pid)
@@ -124,7 +137,8 @@ NOINLINE static void clocks(void)
 
 static void on_signal(int number)
 {
-	KEEP(in_handler(0.0001) + number);
+	in_handler(0.0001);
+	KEEP(number);
 }
 
 NOINLINE static void signals(void)
@@ -142,6 +156,16 @@ NOINLINE static void edges(void)
 		clocks();
 		signals();
 	}
+}
+
+NOINLINE static void signals_on_other_stack(void)
+{
+	static char stack[1 << 16];
+	CHECK(!sigaltstack(&(stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) }, NULL));
+	struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_ONSTACK };
+	CHECK(!sigaction(SIGTRAP, &action, NULL));
+	while (thread_cpu_seconds() < seconds)
+		__asm__ volatile("int3");
 }
 
 // Eighty frames of 2 KiB are more than any copy of the stack holds.
@@ -184,6 +208,8 @@ int main(int argc, char **argv)
 		family();
 	if (!strcmp(mode, "edges"))
 		edges();
+	if (!strcmp(mode, "altstack"))
+		signals_on_other_stack();
 	if (!strcmp(mode, "deep"))
 		descend(80);
 	if (!strcmp(mode, "calls"))
@@ -194,7 +220,7 @@ int main(int argc, char **argv)
 		say("ready");
 		while (await_line()) {
 			if (!strcmp(mode, "told"))
-				half(seconds);
+				on_request(seconds);
 			else
 				touch_pages();
 			say("done");

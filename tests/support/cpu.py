@@ -49,12 +49,11 @@ def calls(*chain):
     return lambda frames: is_complete(frames) and f";{';'.join(chain)};" in f";{';'.join(frames)};"
 
 
-def assert_shares(folded, output, points):
-    """Compares with what `cpu_work shares` measured of itself."""
-    spent = {name: float(seconds) for name, seconds in map(str.split, output.splitlines())}
-    for name, seconds in spent.items():
+def assert_shares(folded, points):
+    """Checks a profile of `cpu_work shares`."""
+    for name, share in ("half", 1 / 2), ("third", 1 / 3), ("sixth", 1 / 6):
         assert total_in(folded, name) / sum(folded.values()) == \
-            pytest.approx(seconds / sum(spent.values()), abs=points / 100), name
+            pytest.approx(share, abs=points / 100), name
 
 
 def notes(cairn):
