@@ -61,6 +61,11 @@ static void on_guardrail(void *run)
 		end_soon(self, "a guardrail was hit");
 }
 
+static void on_init_exiting(void *run)
+{
+	end_soon(run, "the last process ended");
+}
+
 static void on_write_failed(void *run)
 {
 	end_soon(run, "the file could not be written");
@@ -270,7 +275,8 @@ static struct error *start_recording(struct run *run, int *fd)
 		.heap_service = run->heap_service,
 		.sink = run->sink,
 		.skip_symbol_prefix = record_plan_skipped_prefixes(run->plan),
-		.observer = { on_heap_process, on_heap_refused, on_guardrail, run } });
+		.observer = { on_heap_process, on_heap_refused, on_guardrail, on_init_exiting,
+			      run } });
 	if (record_plan_has(run->plan, CONFIG_METATRACE))
 		run->metatrace = metatrace_source_start(run->loop, run->sink);
 	err = record_plan_start(run->plan, run->recording, run->heap_service,

@@ -92,6 +92,7 @@ static struct error *start_heap(struct starter *starter, const struct config_sou
 	struct heap_config config = *wanted->heap;
 	config.started_tree = wanted->has_targets ? NULL : starter->listener;
 	config.cpu_timer_period_ns = starter->timer_period_ns;
+	config.init_awaits_engine = starter->plan->options->exec;
 	if (!config.started_tree) {
 		struct error *err = heap_service_open_run_directory(starter->service, -1);
 		// Attaching needs no run directory. Without it, only `all` finds nothing.

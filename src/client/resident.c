@@ -1,16 +1,24 @@
 // What the engine needs from inside the process to explain its resident memory: the allocator's
 // own figures, and a moment to take a last look before the process is gone.
 #include <malloc.h>
+#include <stdlib.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "base/clock.h"
 #include "client/foreign.h"
 #include "client/sandbox.h"
+#include "client/session.h"
+#include "wire/futex.h"
 
 // A process that has run for less has not had the time to grow, and is not kept waiting.
 #define WORTH_A_LAST_LOOK_NS (6 * NS_PER_MS)
 // On a busy machine, one younger than this may have spent its life waiting for a processor.
 #define SURELY_WORTH_A_LOOK_NS (100 * NS_PER_MS)
+
+// Together under the ten seconds that container runtimes allow for a stop.
+#define ENGINE_END_POLL_US 2000
+#define ENGINE_END_POLLS 4000
 
 static _Atomic uint64_t started_ns;
 
@@ -78,12 +86,36 @@ static bool is_worth_a_last_look(void)
 		clock_ns(CLOCK_PROCESS_CPUTIME_ID) >= WORTH_A_LAST_LOOK_NS);
 }
 
+// Returns the engine's pid if this process is to wait for its end.
+static pid_t ask_for_last_look(struct session *session)
+{
+	struct record_name record = { .header.type = RECORD_EXIT };
+	uint64_t answer;
+	bool answered = session_ask(session, &record, sizeof(record), &record.ticket, &answer);
+	return answered ? (pid_t)answer : 0;
+}
+
+// Under --exec the engine is a child of pid 1. One that is stopped is not waited for.
+static void let_the_engine_finish(int status, void *data)
+{
+	(void)status;
+	(void)data;
+	struct session *session = client_current_session();
+	pid_t engine = session && sandbox_allows(SYS_wait4) ? ask_for_last_look(session) : 0;
+	_Atomic uint32_t never_woken = 0;
+	for (int polls = 0; engine && polls < ENGINE_END_POLLS; polls++) {
+		if (RAW_SYSCALL(SYS_wait4, engine, NULL, WNOHANG | WUNTRACED | __WALL, NULL))
+			return;
+		futex_wait(&never_woken, 0, ENGINE_END_POLL_US);
+	}
+}
+
 __attribute__((destructor)) static void wait_for_last_look(void)
 {
 	struct session *session = client_current_session();
-	if (!session || !is_worth_a_last_look())
-		return;
-	struct record_name record = { .header.type = RECORD_EXIT };
-	uint64_t answer;
-	session_ask(session, &record, sizeof(record), &record.ticket, &answer);
+	// A handler that is added now runs after all other libraries' destructors.
+	if (session && session->pid == 1)
+		on_exit(let_the_engine_finish, NULL);
+	else if (session && is_worth_a_last_look())
+		ask_for_last_look(session);
 }

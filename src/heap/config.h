@@ -78,6 +78,8 @@ struct heap_config {
 	bool automatic_dumps;
 	// Clients take CPU samples at this period, for heap_output.cpu_sample. 0: they take none.
 	uint64_t cpu_timer_period_ns;
+	// The observer ends the engine on HEAP_EVENT_INIT_EXITING.
+	bool init_awaits_engine;
 	bool no_heaps; // For a session that only carries CPU samples.
 	// How messages name this recording, such as "cairn record (pid 4242)". May be NULL.
 	const char *label;

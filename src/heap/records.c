@@ -5,6 +5,8 @@
 #include "heap/snapshots.h"
 #include "trace/metatrace.h"
 
+#include <unistd.h>
+
 enum {
 	// What a record that unwinds, opens a file or dumps counts for in a turn.
 	COSTLY_RECORD_BYTES = 8192
@@ -219,15 +221,27 @@ static void apply_snapshot(struct heap_profile *profile, const struct record_nam
 	memory_records_read_now(profile);
 }
 
+// When pid 1 of the engine's own namespace ends, the kernel kills the engine.
+static uint64_t apply_exit(struct heap_profile *profile)
+{
+	memory_records_read_now(profile);
+	if (profile->program.pid != 1 || !profile->session->config->init_awaits_engine)
+		return 0;
+	events_emit(&profile->session->events,
+		    (struct heap_event){ .kind = HEAP_EVENT_INIT_EXITING, .pid = 1 });
+	return (uint64_t)getpid();
+}
+
 static void apply_named(struct heap_profile *profile, const union record *record)
 {
+	uint64_t answer = 0;
 	if (record->header.type == RECORD_SNAPSHOT)
 		apply_snapshot(profile, &record->name);
 	else if (record->header.type == RECORD_EXIT)
-		memory_records_read_now(profile);
+		answer = apply_exit(profile);
 	else if (record->header.heap >= WIRE_HEAP_FIRST_CUSTOM)
 		heap_profile_register_heap(profile, record->header.heap, record->name.name);
-	ring_answer(&profile->ring, record->name.ticket, 0);
+	ring_answer(&profile->ring, record->name.ticket, answer);
 }
 
 // Returns what the record counts for in a turn, beyond its size.

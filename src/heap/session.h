@@ -27,6 +27,7 @@ struct heap_output {
 enum heap_event_kind {
 	HEAP_EVENT_CONNECTED, // A process, or a new program in it after exec, is being profiled.
 	HEAP_EVENT_ENDED, // Follows each CONNECTED, once the last dump is on its way to the sink.
+	HEAP_EVENT_INIT_EXITING, // A started pid 1 is at its exit, and waits for the engine to end.
 	HEAP_EVENT_NOT_FOLLOWED, // It ran exec, and the new program never connected.
 	HEAP_EVENT_REJECTED,	 // Another recording has its heap; the message names that one.
 	HEAP_EVENT_WARNING,	 // pid is 0 unless it is about one process.

@@ -115,6 +115,8 @@ static void on_heap_event(void *context, const struct heap_event *event)
 			    event->pid, event->problem, true);
 	if (event->kind == HEAP_EVENT_GUARDRAIL)
 		tell_guardrail(recording);
+	if (event->kind == HEAP_EVENT_INIT_EXITING && recording->observer.init_exiting)
+		recording->observer.init_exiting(recording->observer.context);
 	if (event->kind == HEAP_EVENT_CONNECTED && recording->observer.process &&
 	    !recording->finishing)
 		recording->observer.process(recording->observer.context, event->pid);

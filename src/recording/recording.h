@@ -20,6 +20,8 @@ struct recording_observer {
 	bool (*refused)(void *context, pid_t pid, const struct error *why);
 	// A guardrail has ended a source.
 	void (*guardrail)(void *context);
+	// The started program is pid 1 and is exiting. The engine will not outlive it.
+	void (*init_exiting)(void *context);
 	void *context;
 };
 

@@ -165,7 +165,8 @@ struct record_thread {
 // RECORD_HEAP: the header's heap id has this name. Store its interval in ring_control.intervals
 // (0 to leave it off), then answer. RECORD_SNAPSHOT: the program asks for a snapshot of this name,
 // at this point in the order of records. RECORD_EXIT: the process is exiting, and waits while the
-// engine takes a last look at it; more records may follow.
+// engine takes a last look at it; more records may follow. The answer is 0, or the engine's pid if
+// the process is pid 1 and would take the engine with it: it then waits for the engine to end.
 struct record_name {
 	struct record_header header;
 	uint32_t ticket;

@@ -164,6 +164,14 @@ def test_as_pid_1_with_exec_the_program_finds_no_child_to_wait_for(cairn):
                 "/usr/bin/python3", "-c", code]).stdout == "1\n"
 
 
+@needs_root
+@pytest.mark.plain
+def test_as_pid_1_with_exec_the_file_is_finished_before_the_namespace_ends(cairn, subject):
+    done = run(["unshare", "-pf", "--mount-proc", "--kill-child", cairn.path, "record", "--exec",
+                subject], input="\n", status=7)
+    assert leaked(cairn) == MIB and is_complete(cairn) and "cairn report" in done.stderr
+
+
 def test_an_earlier_file_is_kept_and_names_are_filled_in(cairn):
     Path(TRACE).write_text("earlier")
     cairn.record("true")
