@@ -7,7 +7,7 @@ static inline void prefetch_to_write(const volatile void *address)
 {
 #if defined(__x86_64__)
 	// Compilers use this only for processors that are known to have it; the rest ignore it.
-	__asm__("prefetchw %a0" : : "p"(address));
+	__asm__("prefetchw (%0)" : : "r"(address));
 #else
 	__builtin_prefetch((const void *)address, 1);
 #endif

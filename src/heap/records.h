@@ -16,10 +16,10 @@ struct deferred_operation {
 
 // A worker's memory for the batch in hand.
 struct record_scratch {
-	union record record;
 	struct stack_scratch stack;
 	struct deferred_operation deferred[DEFERRED_OPERATIONS];
 	size_t deferred_count;
+	union record record; // Last, since it ends in flexible arrays.
 };
 
 struct record_scratch *record_scratch_create(void);
