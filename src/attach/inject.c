@@ -1,5 +1,6 @@
 #include "attach/inject.h"
 
+#include "attach/refusals.h"
 #include "base/file.h"
 #include "base/proc.h"
 #include "image/viewer.h"
@@ -116,6 +117,18 @@ static struct error *call_failed(int errnum)
 	return err;
 }
 
+// For a system call that failed in the process.
+static struct error *not_possible(int errnum, const char *what)
+{
+	struct error *err = error_from_errno(errnum, "%s", what);
+	if (errnum == EMFILE)
+		return error_hint(err,
+				  "raise its limit on open files: prlimit --pid PID --nofile=N");
+	if (errnum == ENOMEM)
+		return error_hint(err, "raise its limit on memory: prlimit --pid PID --as=BYTES");
+	return refusal_suggest_startup(err);
+}
+
 static bool has_failed(struct visit *visit, const struct system_call *call)
 {
 	bool failed = call->result < 0 && call->result > -4096;
@@ -144,7 +157,7 @@ static struct error *map_scratch(struct visit *visit)
 	int errnum = tracee_call(visit->tracee, &call);
 	if (errnum)
 		return call_failed(errnum);
-	return visit->scratch ? NULL : error_from_errno(visit->errnum, "cannot map memory in it");
+	return visit->scratch ? NULL : not_possible(visit->errnum, "cannot map memory in it");
 }
 
 static bool replace_open(void *context, struct system_call *call)
@@ -194,11 +207,11 @@ static struct error *explain_failed_load(struct visit *visit)
 	if (call.function && !tracee_call_for_result(visit->tracee, &call, &message) && message)
 		(void)tracee_read(visit->tracee, message, text, sizeof(text) - 1);
 	if (!visit->has_library && visit->errnum)
-		return error_from_errno(visit->errnum, "cannot give it the client library");
+		return not_possible(visit->errnum, "cannot give it the client library");
 	const char *prefix = WIRE_ATTACH_LIBRARY ": ";
 	const char *reason = strncmp(text, prefix, strlen(prefix)) ? text : text + strlen(prefix);
-	return error_create("its loader refused the client library: %s",
-			    *reason ? reason : "no reason given");
+	return refusal_suggest_startup(error_create("its loader refused the client library: %s",
+						    *reason ? reason : "no reason given"));
 }
 
 static struct error *load_client(struct visit *visit)
@@ -271,8 +284,8 @@ static struct error *explain_result(const struct visit *visit, int result)
 	if (result == EPROTONOSUPPORT)
 		return error_hint(error_create("it holds the client of another version of cairn"),
 				  "use that version, or restart the program");
-	return error_from_errno(!visit->has_socket && visit->errnum ? visit->errnum : result,
-				"its client cannot reach cairn");
+	return not_possible(!visit->has_socket && visit->errnum ? visit->errnum : result,
+			    "its client cannot reach cairn");
 }
 
 static struct error *enter_client(struct visit *visit)

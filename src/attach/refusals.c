@@ -34,6 +34,12 @@ struct error *refusal_suggest_preload(struct error *err)
 			       "recording wake it without ptrace");
 }
 
+struct error *refusal_suggest_startup(struct error *err)
+{
+	return error_hint(err, "start the program under cairn record, or with "
+			       "LD_PRELOAD=libcairn.so while a recording waits for it (-n)");
+}
+
 static struct error *refuse(struct error *err, const char *remedy)
 {
 	return refusal_suggest_preload(error_hint(err, "%s", remedy));

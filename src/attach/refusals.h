@@ -12,8 +12,10 @@ struct error *refusal_find(pid_t pid);
 // Explains why PTRACE_SEIZE of this thread failed with EPERM.
 struct error *refusal_of_ptrace(pid_t pid, pid_t tid);
 
-// Adds the remedy that is always there.
+// These add a remedy that needs a restart: a dormant client, or for a process in a sandbox, a
+// client that connects before the sandbox is there.
 struct error *refusal_suggest_preload(struct error *err);
+struct error *refusal_suggest_startup(struct error *err);
 
 // Whether the thread runs under seccomp filters that cairn itself does not run under.
 bool seccomp_is_foreign(pid_t tid);

@@ -30,7 +30,8 @@ const char *hazard_text(enum hazard hazard)
 		[HAZARD_ALLOCATOR] = "inside the allocator",
 		[HAZARD_LOADER] = "loading or unloading a library",
 		[HAZARD_LIBC] = "inside libc, where they may hold its locks",
-		[HAZARD_SIGNAL_HANDLER] = "inside a signal handler",
+		[HAZARD_SIGNAL_HANDLER] =
+			"in a signal handler that may have interrupted libc or the allocator",
 		[HAZARD_NOT_WAITING] =
 			"running, and this program can only be entered while one waits",
 		[HAZARD_SYSTEM_CALL] = "in a system call that a stop could cut short",
@@ -77,6 +78,25 @@ static enum hazard hazard_of_libc_function(const char *name)
 	return HAZARD_NONE;
 }
 
+static bool matches_any(const char *name, const char *const *patterns, size_t count)
+{
+	for (size_t i = 0; name && i < count; i++) {
+		if (!fnmatch(patterns[i], name, 0))
+			return true;
+	}
+	return false;
+}
+
+// libc's functions in which a program waits for signals, or lets them in.
+static bool only_waits(const char *name)
+{
+	static const char *const patterns[] = {
+		"*select", "*poll*", "*sleep", "pause",	 "sig*",  "pthread_sigmask", "wait*",
+		"accept*", "read",   "recv*",  "*kill*", "raise", "gsignal",
+	};
+	return matches_any(name, patterns, ARRAY_SIZE(patterns));
+}
+
 // libc's functions in which a program may spend nearly all its time, and that take no lock which
 // loading the client needs. If they allocate, that shows as a frame of its own.
 static bool only_computes(const char *name)
@@ -86,11 +106,7 @@ static bool only_computes(const char *name)
 		"memmem",    "qsort*",	   "bsearch", "regexec", "re_search*", "fnmatch",
 		"*rand*",    "*time",	   "*time_r", "iconv",
 	};
-	for (size_t i = 0; name && i < ARRAY_SIZE(patterns); i++) {
-		if (!fnmatch(patterns[i], name, 0))
-			return true;
-	}
-	return false;
+	return matches_any(name, patterns, ARRAY_SIZE(patterns));
 }
 
 static bool is_signal_frame(const struct unwind_frame *frame)
@@ -110,11 +126,38 @@ static bool is_allocator_function(const struct unwind_frame *frame)
 	       hazard_of_libc_function(name_of(frame)) == HAZARD_ALLOCATOR;
 }
 
+// The first frame from `at` outwards that is neither libc's nor the vDSO's.
+static size_t skip_libc(struct target *target, const struct stack *stack, size_t at)
+{
+	for (; at < stack->count; at++) {
+		const struct mapping *mapping = stack->frames[at].mapping;
+		bool is_vdso = mapping && mapping->image && mapping->kind == MAPPING_VDSO;
+		if (!is_vdso && target_owner_of(target, mapping) != CODE_OF_LIBC)
+			break;
+	}
+	return at;
+}
+
+// A handler is as safe as what it has interrupted. Some processes never leave one: PostgreSQL forks
+// its helpers there.
+static bool is_safe_under_handler(struct target *target, const struct stack *stack, size_t at)
+{
+	size_t caller = skip_libc(target, stack, at + 1);
+	if (at < stack->depth_in_libc || caller == stack->count ||
+	    target_owner_of(target, stack->frames[caller].mapping) != CODE_OF_PROGRAM)
+		return false;
+	if (caller == at + 1)
+		return !target->needs_waiting_thread;
+	const char *entry = name_of(&stack->frames[caller - 1]);
+	return only_computes(entry) || only_waits(entry);
+}
+
 static enum hazard hazard_of_frame(struct target *target, const struct stack *stack, size_t at)
 {
 	const struct unwind_frame *frame = &stack->frames[at];
 	if (is_signal_frame(frame))
-		return HAZARD_SIGNAL_HANDLER;
+		return is_safe_under_handler(target, stack, at) ? HAZARD_NONE
+								: HAZARD_SIGNAL_HANDLER;
 	switch (target_owner_of(target, frame->mapping)) {
 	case CODE_OF_LIBC:
 		// The outermost frame of a thread is clone.
@@ -175,18 +218,6 @@ static bool waits_for_mutex(const struct stack *stack)
 	return !entry || strstr(entry, "mutex");
 }
 
-static size_t depth_in_libc(struct target *target, const struct stack *stack)
-{
-	size_t depth = 0;
-	for (; depth < stack->count; depth++) {
-		const struct mapping *mapping = stack->frames[depth].mapping;
-		bool is_vdso = mapping && mapping->image && mapping->kind == MAPPING_VDSO;
-		if (!is_vdso && target_owner_of(target, mapping) != CODE_OF_LIBC)
-			break;
-	}
-	return depth;
-}
-
 static enum hazard find_hazard(struct target *target, const struct tracee *tracee)
 {
 	struct system_call call = user_regs_system_call(&tracee->own.regs);
@@ -199,7 +230,7 @@ static enum hazard find_hazard(struct target *target, const struct tracee *trace
 	stack.count = result.count;
 	stack.is_complete = result.error == UNWIND_COMPLETE;
 	stack.is_waiting = system_call_restarts(&call);
-	size_t depth = stack.depth_in_libc = depth_in_libc(target, &stack);
+	size_t depth = stack.depth_in_libc = skip_libc(target, &stack, 0);
 	for (size_t at = 0; at < stack.count; at++) {
 		enum hazard hazard = hazard_of_frame(target, &stack, at);
 		if (hazard != HAZARD_NONE)

@@ -65,20 +65,14 @@ bool seccomp_is_foreign(pid_t tid)
 	       !shares_namespace(tid, "ns/mnt") || !shares_namespace(tid, "ns/pid");
 }
 
-static struct error *refuse(struct error *err)
-{
-	return error_hint(err, "start the program under cairn record, or with "
-			       "LD_PRELOAD=libcairn.so while a recording waits for it (-n)");
-}
-
 static struct error *refuse_unreadable(void)
 {
 	struct error *err =
 		error_create("it has a seccomp filter that could kill it for the system "
 			     "calls of an attach, and cairn may not read the filter");
-	return refuse(error_hint(err,
-				 "run cairn as root, outside any seccomp filter, so that it can "
-				 "check"));
+	return refusal_suggest_startup(
+		error_hint(err, "run cairn as root, outside any seccomp filter, so that it can "
+				"check"));
 }
 
 struct error *seccomp_refusal(pid_t pid)
@@ -112,7 +106,7 @@ struct error *seccomp_examine(const struct tracee *tracee,
 	for (size_t i = 0; i < ARRAY_SIZE(needed_calls); i++) {
 		unsigned number = needed_calls[i].number;
 		if (forbidden[number / 64] >> number % 64 & 1)
-			return refuse(
+			return refusal_suggest_startup(
 				error_create("its seccomp filter could kill it for calling %s(), "
 					     "which an attach needs",
 					     needed_calls[i].name));

@@ -185,7 +185,8 @@ void records_expect_program(struct heap_profile *profile, pid_t pid, enum proces
 			    const char *path)
 {
 	const struct heap_config *config = profile->session->config;
-	if (!profile->in_started_tree && !config->follow_children)
+	// A child that comes as the recording ends is turned away, which is no fault.
+	if (!profile->in_started_tree && (!config->follow_children || profile->session->closed))
 		return;
 	struct expectation expectation = {
 		.pid = pid,

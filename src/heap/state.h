@@ -65,7 +65,8 @@ struct heap_session {
 	// Main thread.
 	struct loop_timer dump_timer, guardrail_timer;
 	uint64_t start_ns, start_cpu_ns;
-	bool closed, stopped;
+	atomic_bool closed; // Workers read it.
+	bool stopped;
 };
 
 // Unpredictable to programs.

@@ -2,6 +2,7 @@
 
 #include "attach/attach.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/loop.h"
 #include "base/map.h"
 #include "base/thread.h"
@@ -9,11 +10,14 @@
 #include "recording/client_library.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
 #define NAME_WATCH_PERIOD_NS (200 * NS_PER_MS)
 #define TREE_WATCH_PERIOD_NS (500 * NS_PER_MS)
+#define HIDDEN_CLIENT_PATIENCE_NS (2 * NS_PER_S)
+#define HIDDEN_CLIENT_POLL_NS (10 * NS_PER_MS)
 
 enum sighting {
 	UNSEEN,
@@ -93,6 +97,33 @@ static void end_round(void *data)
 				 entry);
 }
 
+// Without the right to read its maps, a dormant client shows only by coming.
+static bool may_hide_client(pid_t pid)
+{
+	CLEANUP(drop_fd) int maps = proc_open(pid, "maps", O_RDONLY);
+	if (maps >= 0 || errno != EACCES)
+		return false;
+	CLEANUP(buf_deinit) struct buf status = { 0 };
+	return !geteuid() || (!proc_read(pid, "status", &status) &&
+			      proc_field_number(status.data, "Uid", 0) == geteuid());
+}
+
+static void await_hidden_clients(struct entry *entry)
+{
+	uint64_t deadline = monotonic_ns() + HIDDEN_CLIENT_PATIENCE_NS;
+	const struct timespec pause = timespec_from_ns(HIDDEN_CLIENT_POLL_NS);
+	VEC_EACH(attempt, &entry->attempts) {
+		if (!attempt->failure || !may_hide_client(attempt->pid))
+			continue;
+		while (!(attempt->has_entered =
+				 heap_session_has_process(entry->session, attempt->pid)) &&
+		       !entry->cancelled && monotonic_ns() < deadline)
+			nanosleep(&pause, NULL);
+		if (attempt->has_entered)
+			error_destroy(take_ptr(&attempt->failure));
+	}
+}
+
 static void *attach_to_all(void *data)
 {
 	struct entry *entry = data;
@@ -106,6 +137,7 @@ static void *attach_to_all(void *data)
 		attempt->failure = attach_process(&request);
 		attempt->has_entered = !attempt->failure;
 	}
+	await_hidden_clients(entry);
 	loop_post(entry->loop, end_round, entry);
 	return NULL;
 }

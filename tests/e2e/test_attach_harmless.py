@@ -17,7 +17,7 @@ pytestmark = needs_root
 
 RELEASED = ["read", "fgetc", "recv", "recv-timeout", "write", "accept", "open", "flock", "semop",
             "sem_wait", "wait", "sigtimedwait", "sigsuspend", "pause", "poll", "ppoll", "select",
-            "epoll_wait", "epoll_pwait"]
+            "epoll_wait", "epoll_pwait", "handler"]
 SPINS = ["registers", "malloc", "big-malloc", "memcpy", "printf", "loader", "fork"]
 TIMED = ["usleep", "nanosleep", "futex", "poll", "ppoll", "select", "epoll_wait", "epoll_pwait"]
 

@@ -39,6 +39,11 @@ static void ignore(int number)
 {
 }
 
+static void block_in_handler(int number)
+{
+	CHECK(read(ends[0], bytes, 1) == 1);
+}
+
 static void prepare(void)
 {
 	parent = getpid();
@@ -94,6 +99,8 @@ static int block_until_released(void)
 {
 	if (is("read"))
 		return read(ends[0], bytes, 1) == 1;
+	if (is("handler"))
+		return signal(SIGUSR2, block_in_handler) != SIG_ERR && !raise(SIGUSR2);
 	if (is("fgetc"))
 		return fgetc(fdopen(ends[0], "r")) == 'x';
 	if (is("recv") || is("recv-timeout"))

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 
 enum {
 	MIB = 1 << 20
@@ -142,6 +143,8 @@ static void obey(const char *command, char **argv)
 		forbid(SYS_memfd_create, SECCOMP_RET_ERRNO | EPERM);
 	else if (!strcmp(command, "fail-on-socketpair"))
 		forbid(SYS_socketpair, SECCOMP_RET_ERRNO | EPERM);
+	else if (!strcmp(command, "use-up-descriptors"))
+		CHECK(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 3, 3 }));
 	else if (!strcmp(command, "strict"))
 		CHECK(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT));
 	else if (!strcmp(command, "undumpable"))
