@@ -43,8 +43,9 @@ static const struct verdict {
 	[PROGRAM_GO] = { "is a Go program without cgo, which never calls malloc",
 			 "use Go's own heap profiler: runtime/pprof and go tool pprof", false },
 	[PROGRAM_OWN_ALLOCATOR] = { "has an allocator statically linked into it, whose blocks "
-				    "cannot be intercepted; the memory that it maps is shown, "
-				    "by call stack, in the mmap heap",
+				    "cannot be intercepted; resident memory is still shown, and "
+				    "the "
+				    "allocator's calls of mmap are in --heaps mmap",
 				    "link the allocator as a shared library, or report its blocks "
 				    "through cairn.h",
 				    true },

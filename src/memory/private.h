@@ -20,6 +20,7 @@ struct client_facts {
 	bool has_unseen;
 	uint64_t unseen_bytes; // In blocks that are older than the client.
 	uint64_t allocator_resident;
+	uint64_t live_at_figures; // malloc_live when the allocator gave those two.
 	bool has_split;
 	uint64_t allocator_part; // In the last split.
 	uint64_t allocator_asked_ns;

@@ -93,6 +93,7 @@ void memory_process_note_allocator(struct memory_process *process, uint64_t in_u
 	facts->has_unseen = in_use_bytes != 0;
 	facts->unseen_bytes = in_use_bytes - MIN(in_use_bytes, facts->malloc_live);
 	facts->allocator_resident = resident_bytes;
+	facts->live_at_figures = facts->malloc_live;
 }
 
 void memory_process_write_counters(struct memory_process *process,
@@ -114,6 +115,15 @@ void memory_process_write_counters(struct memory_process *process,
 	memory_source_write(process->source, &packet, false);
 }
 
+// The allocator's own figure, brought up to date with the blocks that were added since; or 0.
+static uint64_t allocator_resident_now(const struct client_facts *facts)
+{
+	if (facts->from_startup || !facts->allocator_resident)
+		return 0;
+	return facts->allocator_resident + facts->malloc_live -
+	       MIN(facts->malloc_live, facts->live_at_figures);
+}
+
 // Copies what a reading needs, so that the heap source never waits for one.
 static bool copy_facts(struct memory_process *process, struct split_input *input,
 		       MemorySplit *split)
@@ -125,7 +135,7 @@ static bool copy_facts(struct memory_process *process, struct split_input *input
 	*input = (struct split_input){
 		.pid = process->pid,
 		.mem_fd = fcntl(facts->mem_fd, F_DUPFD_CLOEXEC, 3),
-		.allocator_resident = facts->from_startup ? 0 : facts->allocator_resident,
+		.allocator_resident = allocator_resident_now(facts),
 	};
 	VEC_EACH(range, &facts->owners)
 		VEC_PUSH(&input->owners, *range);

@@ -4,6 +4,7 @@
 #include "memory/private.h"
 
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #define MIN_GAP_NS (20 * NS_PER_MS)
@@ -94,6 +95,9 @@ static MemoryKill examine_kill_locked(struct memory_source *source, pid_t pid,
 		       oom_watch_struck(&source->oom) &&
 			       !(process && oom_group_was_spared(&process->group)));
 	PB_SET_NONZERO(&kill, limit, process ? process->group.limit : 0);
+	struct rusage ended;
+	if (getrusage(RUSAGE_CHILDREN, &ended) == 0)
+		PB_SET_NONZERO(&kill, most_resident, (uint64_t)ended.ru_maxrss * KIB);
 	return kill;
 }
 

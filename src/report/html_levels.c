@@ -66,13 +66,13 @@ static void write_resident_series(struct json_writer *json, const struct memory_
 				  const curve *points)
 {
 	json_begin_object(json, NULL);
-	json_integer(json, "process", account->reading->process);
+	json_integer(json, "process", account->reading.process);
 	json_begin_object(json, "account");
-	json_integer(json, "time", (int64_t)account->reading->time_ns);
+	json_integer(json, "time", (int64_t)account->reading.time_ns);
 	json_string(json, "verdict", account->verdict);
 	json_begin_array(json, "parts");
 	for (enum memory_part part = 0; part < MEMORY_PART_COUNT; part++)
-		json_integer(json, NULL, (int64_t)account->reading->parts[part]);
+		json_integer(json, NULL, (int64_t)account->reading.parts[part]);
 	json_end_array(json);
 	json_end_object(json);
 	HTML_COLUMN(json, "times", points, item->time_ns);
@@ -103,7 +103,7 @@ static void write_resident(struct json_writer *json, const struct profile *profi
 	json_end_array(json);
 	json_begin_array(json, "series");
 	VEC_EACH(account, &accounts)
-		write_resident_series(json, account, &curves[account->reading->process]);
+		write_resident_series(json, account, &curves[account->reading.process]);
 	json_end_array(json);
 	json_end_object(json);
 	for (size_t i = 0; i < profile->processes.count; i++)

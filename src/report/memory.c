@@ -15,7 +15,7 @@
 struct course {
 	const struct memory_reading *chosen;
 	const struct memory_reading *halfway; // The last one before half of the chosen one's age.
-	const struct memory_reading *first, *last, *previous;
+	const struct memory_reading *first, *last, *before_last, *previous;
 	const struct memory_reading *fullest; // With the most in use.
 	const struct memory_kill *kill;
 	uint64_t most_resident, most_named;
@@ -104,6 +104,7 @@ static void survey_readings(const struct profile *profile, struct course *course
 			course->first = course->fullest = reading;
 		if (in_use(reading) > in_use(course->fullest))
 			course->fullest = reading;
+		course->before_last = course->last;
 		course->last = reading;
 		course->most_resident = MAX(course->most_resident, reading->resident);
 		course->most_named = MAX(course->most_named, reading->named_heaps_live);
@@ -162,6 +163,26 @@ static enum memory_part largest_part(const struct memory_reading *reading)
 	return largest;
 }
 
+// A process that is killed while it grows fast is larger than its last reading. The kernel knows by
+// how much at most, and the heap that was growing must have had room for it.
+static void carry_on_to_kill(struct memory_reading *reading, const struct course *course,
+			     enum memory_part part)
+{
+	const struct memory_kill *kill = course->kill;
+	uint64_t size = reading->parts[part];
+	uint64_t earlier = course->before_last ? course->before_last->parts[part] : 0;
+	uint64_t left = part == MEMORY_LIVE ? course->malloc_left : course->mmap_left;
+	if ((part != MEMORY_LIVE && part != MEMORY_MAPPINGS) || size <= earlier + size / 64 ||
+	    left <= size || kill->most_resident <= reading->resident ||
+	    time_between(kill->time_ns, reading->time_ns) > NS_PER_S)
+		return;
+	uint64_t growth = MIN(left - size, kill->most_resident - reading->resident);
+	reading->parts[part] += growth;
+	reading->resident += growth;
+	reading->time_ns = kill->time_ns;
+	reading->estimated = true;
+}
+
 // With no earlier reading, it has all grown within a moment.
 static bool kept_growing(const struct course *course, enum memory_part part)
 {
@@ -171,7 +192,8 @@ static bool kept_growing(const struct course *course, enum memory_part part)
 	return now > earlier + earlier / 10 && left >= now / 10 * 9;
 }
 
-static enum memory_cause find_cause(const struct course *course, enum memory_part part)
+static enum memory_cause find_cause(const struct course *course,
+				    const struct memory_reading *reading, enum memory_part part)
 {
 	static const enum memory_cause plain_causes[MEMORY_PART_COUNT] = {
 		[MEMORY_LIVE] = CAUSE_LIVE,	  [MEMORY_HELD] = CAUSE_FRAGMENTATION,
@@ -180,7 +202,6 @@ static enum memory_cause find_cause(const struct course *course, enum memory_par
 		[MEMORY_GLOBALS] = CAUSE_GLOBALS, [MEMORY_FILES] = CAUSE_FILES,
 		[MEMORY_SHARED] = CAUSE_SHARED,	  [MEMORY_REMAINDER] = CAUSE_UNKNOWN,
 	};
-	const struct memory_reading *reading = course->chosen;
 	uint64_t size = reading->parts[part];
 	uint64_t own = reading->resident - reading->parts[MEMORY_CAIRN];
 	if (own < SMALL_PROCESS || size < own / 3)
@@ -199,7 +220,7 @@ static enum memory_cause find_cause(const struct course *course, enum memory_par
 
 static void explain_pool(struct memory_account *account, const struct course *course, uint64_t size)
 {
-	uint64_t live = account->reading->named_heaps_live;
+	uint64_t live = account->reading.named_heaps_live;
 	bool is_idle = live < size / 2;
 	account->verdict =
 		is_idle ? xasprintf(
@@ -239,14 +260,17 @@ static void explain(struct memory_account *account, const struct course *course,
 		[CAUSE_FILES] = { "", " of code and mapped files, which the kernel can reclaim",
 				  NULL },
 		[CAUSE_SHARED] = { "", " of shared memory", NULL },
-		[CAUSE_EARLIER] = { "", " that malloc took without the recording seeing it", NULL },
+		[CAUSE_EARLIER] = { "",
+				    " of malloc memory whose blocks were not seen: they are "
+				    "inherited, older than the recording, or not intercepted",
+				    NULL },
 		[CAUSE_UNKNOWN] = { "unknown: ",
 				    " was mapped before the recording or by direct system calls",
 				    NULL },
 	};
 	enum memory_cause cause = account->cause;
 	// The leak may be of blocks so small that their headers outweigh them.
-	const uint64_t *parts = account->reading->parts;
+	const uint64_t *parts = account->reading.parts;
 	if (cause == CAUSE_LEAK && parts[MEMORY_HELD] > parts[MEMORY_LIVE])
 		size += parts[MEMORY_LIVE];
 	if (cause == CAUSE_POOL) {
@@ -263,8 +287,8 @@ static int compare_accounts(const void *a, const void *b)
 	const struct memory_account *x = a, *y = b;
 	int order = COMPARE(y->kill && y->kill->out_of_memory, x->kill && x->kill->out_of_memory);
 	if (!order)
-		order = COMPARE(y->reading->resident, x->reading->resident);
-	return order ? order : COMPARE(x->reading->process, y->reading->process);
+		order = COMPARE(y->reading.resident, x->reading.resident);
+	return order ? order : COMPARE(x->reading.process, y->reading.process);
 }
 
 void memory_accounts_init(memory_accounts *accounts, const struct profile *profile,
@@ -283,16 +307,19 @@ void memory_accounts_init(memory_accounts *accounts, const struct profile *profi
 	struct course *courses = xcalloc(profile->processes.count, sizeof(*courses));
 	survey_heaps(profile, courses);
 	survey_readings(profile, courses);
-	choose_readings(profile, chosen_moment(profile, query), courses);
+	uint64_t moment_ns = chosen_moment(profile, query);
+	choose_readings(profile, moment_ns, courses);
 	for (size_t i = 0; i < profile->processes.count; i++) {
 		const struct course *course = &courses[i];
 		if (!course->chosen || (query && !filter.process[i]))
 			continue;
 		enum memory_part part = largest_part(course->chosen);
-		struct memory_account account = { .reading = course->chosen,
-						  .kill = course->kill,
-						  .cause = find_cause(course, part) };
-		explain(&account, course, course->chosen->parts[part]);
+		struct memory_account account = { .reading = *course->chosen,
+						  .kill = course->kill };
+		if (course->kill && moment_ns == UINT64_MAX)
+			carry_on_to_kill(&account.reading, course, part);
+		account.cause = find_cause(course, &account.reading, part);
+		explain(&account, course, account.reading.parts[part]);
 		VEC_PUSH(accounts, account);
 	}
 	if (query)

@@ -24,7 +24,7 @@ enum memory_cause {
 };
 
 struct memory_account {
-	const struct memory_reading *reading;
+	struct memory_reading reading;
 	const struct memory_kill *kill; // Or NULL.
 	enum memory_cause cause;
 	char *verdict; // A sentence, or NULL for CAUSE_NONE. May quote names from the recording.
@@ -35,7 +35,7 @@ typedef VEC(struct memory_account) memory_accounts;
 
 // One account for each selected process that has readings: victims of the out-of-memory killer
 // first, then the largest.
-// Its reading is the one at the query's --at; otherwise the last one before a kill, or the last in
+// Its reading is the one at the query's --at; otherwise the state at a kill, or the last in
 // which the process was near its largest and not busy freeing. The query may be NULL.
 void memory_accounts_init(memory_accounts *accounts, const struct profile *profile,
 			  const struct query *query);

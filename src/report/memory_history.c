@@ -107,12 +107,14 @@ bool memory_history_add(struct memory_history *history, const uint8_t *bytes, si
 	if (packet->split)
 		VEC_PUSH(&history->readings, reading_from(packet->split, time_ns));
 	if (packet->kill && history->kills.count < MAX_KILLS)
-		VEC_PUSH(&history->kills, (struct memory_kill){
-						  .pid = packet->kill->pid,
-						  .time_ns = time_ns,
-						  .limit = MIN(packet->kill->limit, MAX_RESIDENT),
-						  .out_of_memory = packet->kill->out_of_memory,
-					  });
+		VEC_PUSH(&history->kills,
+			 (struct memory_kill){
+				 .pid = packet->kill->pid,
+				 .time_ns = time_ns,
+				 .limit = MIN(packet->kill->limit, MAX_RESIDENT),
+				 .most_resident = MIN(packet->kill->most_resident, MAX_RESIDENT),
+				 .out_of_memory = packet->kill->out_of_memory,
+			 });
 	memory_packet__free_unpacked(packet, NULL);
 	return true;
 }

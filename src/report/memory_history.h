@@ -42,7 +42,8 @@ struct memory_kill {
 	int32_t pid;
 	uint32_t process;
 	uint64_t time_ns;
-	uint64_t limit; // Of its control group; 0 if unknown.
+	uint64_t limit;		// Of its control group; 0 if unknown.
+	uint64_t most_resident; // An upper bound; 0 if unknown.
 	bool out_of_memory;
 };
 

@@ -79,7 +79,7 @@ static void write_cause(struct terminal *terminal, const struct memory_account *
 static void write_account(struct terminal *terminal, const struct profile *profile,
 			  const struct memory_account *account)
 {
-	const struct memory_reading *reading = account->reading;
+	const struct memory_reading *reading = &account->reading;
 	terminal_print(terminal, STYLE_BOLD, "Resident memory: %s",
 		       format_size(reading->resident).text);
 	terminal_print(terminal, STYLE_PLAIN, " in %.24s (%d) at %s",
@@ -121,7 +121,7 @@ bool memory_write_killed(struct terminal *terminal, const struct profile *profil
 static void write_account_json(struct json_writer *json, const struct profile *profile,
 			       const struct memory_account *account)
 {
-	const struct memory_reading *reading = account->reading;
+	const struct memory_reading *reading = &account->reading;
 	json_begin_object(json, NULL);
 	json_integer(json, "pid", reading->pid);
 	json_string(json, "name", profile->processes.items[reading->process].name);

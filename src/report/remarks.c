@@ -183,6 +183,9 @@ static void explain_empty(struct remarks *remarks, const struct selection *selec
 	if (metric != METRIC_CPU && !selection->matched && !strcmp(selection->heap, "mmap"))
 		remarks_add(remarks, REMARK_WARNING, NULL,
 			    "the program made no anonymous mapping, or that heap was not recorded");
+	else if (metric != METRIC_CPU && !selection->matched && warned)
+		remarks_add(remarks, REMARK_WARNING, NULL, "no block of %s was recorded",
+			    selection->heap);
 	else if (metric != METRIC_CPU && !selection->matched)
 		remarks_add(
 			remarks, REMARK_WARNING,

@@ -120,6 +120,14 @@ static void add_course(struct profile *profile, const struct state *states)
 					.total.freed = (int64_t)(100 * MIB) - live });
 }
 
+static void drop_course(struct profile *profile)
+{
+	memory_history_deinit(&profile->memory);
+	VEC_FREE(&profile->processes);
+	VEC_FREE(&profile->heaps);
+	VEC_FREE(&profile->sites);
+}
+
 static void test_the_course_of_a_process_gives_its_cause(void **state)
 {
 	(void)state;
@@ -130,14 +138,31 @@ static void test_the_course_of_a_process_gives_its_cause(void **state)
 		CLEANUP(memory_accounts_deinit) memory_accounts accounts = { 0 };
 		memory_accounts_init(&accounts, &profile, NULL);
 		const struct memory_account *account = &accounts.items[0];
-		uint64_t shown_ms = account->reading->time_ns / NS_PER_MS;
+		uint64_t shown_ms = account->reading.time_ns / NS_PER_MS;
 		if (account->cause != each->cause || shown_ms != each->shown_ms)
 			fail_msg("%s: got %s at %d ms", each->name,
 				 memory_cause_name(account->cause), (int)shown_ms);
-		memory_history_deinit(&profile.memory);
-		VEC_FREE(&profile.processes);
-		VEC_FREE(&profile.heaps);
-		VEC_FREE(&profile.sites);
+		drop_course(&profile);
+	}
+}
+
+static void test_a_process_killed_while_growing_is_shown_at_its_death(void **state)
+{
+	(void)state;
+	static const struct {
+		uint64_t time_ms, most_resident, shown;
+	} kills[] = { { 80, 90, 90 }, { 80, 500, 101 }, { 80, 0, 61 }, { 5000, 90, 61 } };
+	for (size_t i = 0; i < ARRAY_SIZE(kills); i++) {
+		struct profile profile = { 0 };
+		add_course(&profile, (struct state[]){ { 10, 20, 1 }, { 50, 60, 1 }, { 0 } });
+		profile.sites.items[0].total.freed = 0;
+		VEC_PUSH(&profile.memory.kills,
+			 (struct memory_kill){ .time_ns = kills[i].time_ms * NS_PER_MS,
+					       .most_resident = kills[i].most_resident * MIB });
+		CLEANUP(memory_accounts_deinit) memory_accounts accounts = { 0 };
+		memory_accounts_init(&accounts, &profile, NULL);
+		assert_int_equal(accounts.items[0].reading.resident, kills[i].shown * MIB);
+		drop_course(&profile);
 	}
 }
 
@@ -147,6 +172,7 @@ int main(void)
 		cmocka_unit_test(test_owners_agree_with_an_array),
 		cmocka_unit_test(test_counting_is_exact_when_small_and_bounded_when_vast),
 		cmocka_unit_test(test_the_course_of_a_process_gives_its_cause),
+		cmocka_unit_test(test_a_process_killed_while_growing_is_shown_at_its_death),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
