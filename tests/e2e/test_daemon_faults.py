@@ -14,10 +14,11 @@ pytest_plugins = ["support.traced_fixtures"]
 
 
 def start_busy_recording(machine, target):
+    """Traced waits out its whole timeout for a flush that it asked of a daemon now dead."""
     recording = machine.record(
         LIVE + heap(f"pid: {target.pid} block_client: true "
                     "continuous_dump_config { dump_interval_ms: 20 }")
-        + stacks_of(f"target_pid: {target.pid}") + source(METATRACE))
+        + stacks_of(f"target_pid: {target.pid}") + source(METATRACE), timeout_ms=1000)
     target.order("busy 200")
     return recording
 
@@ -30,7 +31,8 @@ def calm_down(target):
 
 
 def assert_it_opens(cairn, recording):
-    if Path(recording.trace).stat().st_size:
+    """Perfetto's client leaves an empty file, or none, if traced had written nothing."""
+    if recording.find():
         result = cairn("report", recording.trace, status=None)
         assert result.returncode == 0 or "no heap or CPU" in result.stderr, result.stderr
 

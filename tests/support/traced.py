@@ -20,7 +20,7 @@ HEAP, CPU, METATRACE = "android.heapprofd", "linux.perf", "perfetto.metatrace"
 HEAP_DUMP, PERF_SAMPLE = (37, 5), (66,)
 BUFFER = "buffers { size_kb: 32768 }\n"
 # A busy machine must not look like a producer that never answers.
-TIMEOUTS = "flush_timeout_ms: 60000 data_source_stop_timeout_ms: 60000\n"
+ACK_TIMEOUT_MS = 60000
 # Has traced keep the file up to date, for tests that wait until something is in it.
 LIVE = "write_into_file: true file_write_period_ms: 100 flush_period_ms: 100\n"
 # Nor may it cost samples.
@@ -195,19 +195,20 @@ class Machine:
         return Program(self.start(["bash", "-c", f'{preload}exec -a "$0" "$1"', name, self.served],
                                   **options))
 
-    def launch_recording(self, config, trace=TRACE, buffer=BUFFER):
+    def launch_recording(self, config, trace=TRACE, buffer=BUFFER, timeout_ms=ACK_TIMEOUT_MS):
         Path(trace).unlink(missing_ok=True)
-        Path(trace + ".txt").write_text(buffer + TIMEOUTS + config.replace("'", '"'))
+        timeouts = f"flush_timeout_ms: {timeout_ms} data_source_stop_timeout_ms: {timeout_ms}\n"
+        Path(trace + ".txt").write_text(buffer + timeouts + config.replace("'", '"'))
         command = [perfetto_tool("perfetto"), "--txt", "-c", trace + ".txt", "-o", trace]
         process = self.spawn(command)
         await_words(process.stderr, "Connected to")  # From now on it takes SIGTERM to mean stop.
         return Recording(process, trace)
 
-    def record(self, config, trace=TRACE, buffer=BUFFER):
+    def record(self, config, trace=TRACE, **options):
         """Returns once the central daemon has started the config's heap and CPU sources."""
         sources = sum(config.count(f' name: "{name}"') for name in (HEAP, CPU))
         earlier = len(self.daemon.log)
-        recording = self.launch_recording(config, trace, buffer)
+        recording = self.launch_recording(config, trace, **options)
 
         def has_started():
             log = self.daemon.log[earlier:]
