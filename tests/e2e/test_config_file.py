@@ -9,8 +9,8 @@ from support import packets
 from support.cairn import TRACE, import_errors
 from support.dialogue import await_words
 from support.processes import AS_USER, PATIENCE_S, needs_root, run, wait_until
-from support.traced import (HEAP, HEAP_DUMP, LOSSLESS, METATRACE, PERF_SAMPLE, Program, heap, source,
-                            stacks_of)
+from support.traced import (HEAP, HEAP_DUMP, LOSSLESS, METATRACE, PERF_SAMPLE, Program, heap,
+                            source, stacks_of)
 
 pytest_plugins = ["support.traced_fixtures"]
 

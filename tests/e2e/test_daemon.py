@@ -237,11 +237,12 @@ def test_the_units_are_valid_and_hardened(cairn):
 def test_another_users_socket_in_tmp_is_not_trusted(machine, cairn):
     """In a /tmp of the test's own, which hides the machine's."""
     machine.require_namespaces()
-    listener = ("import socket, sys; s = socket.socket(socket.AF_UNIX); "
-                "s.bind('/tmp/perfetto-producer'); s.listen(); print(flush=True); sys.stdin.read()")
-    script = f"""exec 3< {cairn.path} && mount -t tmpfs none /tmp && mount -t tmpfs none /run || exit
+    listener = ("import socket; s = socket.socket(socket.AF_UNIX); "
+                "s.bind('/tmp/perfetto-producer'); s.listen(); print(flush=True); input()")
+    script = f"""exec 3< {cairn.path}
+        mount -t tmpfs none /tmp && mount -t tmpfs none /run || exit
         cat | setpriv --reuid={NOBODY} /usr/bin/python3 -c "{listener}" | {{
-            read && env -u PERFETTO_PRODUCER_SOCK_NAME -u CAIRN_RUN_DIR /proc/self/fd/3 daemon; }}"""
+            unset PERFETTO_PRODUCER_SOCK_NAME CAIRN_RUN_DIR; read && /proc/self/fd/3 daemon; }}"""
     process = machine.start(["unshare", "--mount", "bash", "-c", script])
     assert f"not serving user {NOBODY}" in process.stderr.readline()
     assert "PERFETTO_PRODUCER_SOCK_NAME" in process.stderr.readline()

@@ -31,7 +31,8 @@ def daemon_pids(daemon):
             return os.readlink(f"/proc/{pid}/fd/2") == str(daemon.log_path)
         except OSError:
             return False
-    return [pid for pid, _ in processes.all_stats() if pid != daemon.process.pid and writes_log(pid)]
+    return [pid for pid, _ in processes.all_stats()
+            if pid != daemon.process.pid and writes_log(pid)]
 
 
 def await_exit(daemon):

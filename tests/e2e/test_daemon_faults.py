@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.dialogue import await_words
-from support.processes import PATIENCE_S, wait_until
+from support.processes import PATIENCE_S
 from support.traced import LIVE, METATRACE, freeze, heap, source, stacks_of
 
 pytest_plugins = ["support.traced_fixtures"]
