@@ -7,7 +7,7 @@ target_compile_options(client PRIVATE -ffunction-sections -fdata-sections -fno-p
                        -fno-stack-protector -fasynchronous-unwind-tables -U_FORTIFY_SOURCE)
 target_link_options(client PRIVATE
                     "LINKER:-z,now,-z,relro,-z,nodelete,-z,defs,-z,noexecstack,-z,noseparate-code"
-                    "LINKER:-z,start-stop-visibility=hidden"
+                    "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/client.map"
                     "LINKER:-Bsymbolic-functions,--gc-sections,--as-needed,--build-id")
 
 # Keeps small variables together, since each page of them costs every process a fault.

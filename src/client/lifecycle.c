@@ -229,7 +229,9 @@ static void settle_after_fork(void)
 	dormant_look_again();
 	if (!parents)
 		return;
-	if (ring_is_open(&parents->ring) && (parents->ring.config.options & WIRE_FOLLOW_FORKS)) {
+	// That ring is closed if the parent has exited already, so only its giving up counts.
+	if (parents->ring.control->error == CLIENT_OK &&
+	    (parents->ring.config.options & WIRE_FOLLOW_FORKS)) {
 		struct record_process lost = { .header.type = RECORD_PROCESS,
 					       .event = PROCESS_FORK_LOST,
 					       .obstacle = connect_child(
