@@ -2,6 +2,7 @@
 #include "unwind/expression.h"
 #include "unwind/walk.h"
 
+#include <dwarf.h>
 #include <ucontext.h>
 
 // Compilers leave a register described as saved after an epilogue has popped it. Its slot is then
@@ -58,6 +59,16 @@ static enum unwind_error evaluate(struct walk *walk, const struct cfi_location *
 	}
 }
 
+// Where gcc realigns a stack, it describes slots by the frame pointer even after popping that. They
+// then seem to lie outside the frame, and have all been popped too.
+static bool was_popped(const struct walk *walk, const struct cfi_location *location, uint64_t slot,
+		       uint64_t cfa)
+{
+	return location->how == CFI_AT_EXPRESSION && location->expression_size &&
+	       location->expression[0] == DW_OP_breg0 + REG_FP && !walk->is_return_address &&
+	       (slot < walk->regs.value[REG_SP] || slot >= cfa);
+}
+
 static void apply(struct walk *walk, const struct cfi_location *location, uint64_t cfa,
 		  struct regs *caller, unsigned number)
 {
@@ -66,10 +77,10 @@ static void apply(struct walk *walk, const struct cfi_location *location, uint64
 		return;
 	if (evaluate(walk, location, &cfa, &result) != UNWIND_COMPLETE)
 		caller->known &= ~(UINT64_C(1) << number);
-	else if (location->how == CFI_AT_OFFSET || location->how == CFI_AT_EXPRESSION)
-		restore_register(walk, caller, number, result);
-	else
+	else if (location->how != CFI_AT_OFFSET && location->how != CFI_AT_EXPRESSION)
 		regs_set(caller, number, result);
+	else if (!was_popped(walk, location, result, cfa))
+		restore_register(walk, caller, number, result);
 }
 
 enum unwind_error walk_by_row(struct walk *walk)

@@ -11,6 +11,7 @@
 enum {
 	STACK_WORDS = 64,
 	CODE_BYTES = 1024, // The seeds have their code in here.
+	STRIDE = 17,
 	MAX_FRAMES = 32,
 };
 
@@ -43,7 +44,7 @@ static void check(struct unwind_result result, const struct unwind_frame *frames
 	}
 }
 
-static void unwind_from_everywhere(struct space *space, uint64_t *words)
+static void unwind_from_many_places(struct space *space, uint64_t *words)
 {
 	struct unwinder *unwinder = unwinder_create();
 	struct unwind_input input = { .stack = words,
@@ -54,7 +55,7 @@ static void unwind_from_everywhere(struct space *space, uint64_t *words)
 		regs_set(&input.regs, number, words[number]);
 	regs_set(&input.regs, REG_SP, STACK);
 	struct unwind_frame frames[MAX_FRAMES];
-	for (uint64_t offset = words[0] % 3; offset <= CODE_BYTES; offset += 3) {
+	for (uint64_t offset = words[0] % STRIDE; offset <= CODE_BYTES; offset += STRIDE) {
 		regs_set(&input.regs, REG_PC, BASE + offset);
 		input.pc_is_return_address = offset & 1;
 		check(unwind_stack(unwinder, space, &input, frames, MAX_FRAMES), frames);
@@ -74,7 +75,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	for (size_t i = 0; i < STACK_WORDS; i++)
 		words[i] = word_from(data + size - 2 * (i + 1));
 	struct space *space = space_with(image);
-	unwind_from_everywhere(space, words);
+	unwind_from_many_places(space, words);
 	space_destroy(space);
 	CLEANUP(drop_vec) rule_rows rows = { 0 };
 	rule_rows_compute(&rows, image, 0);

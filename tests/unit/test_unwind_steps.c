@@ -147,6 +147,15 @@ SUBJECT static void realign_stack(void)
 	KEEP(&size);
 }
 
+// Its own frame is found by the frame pointer, which the callee must therefore give back right.
+SUBJECT static void call_realigned(void)
+{
+	volatile size_t size = 8;
+	KEEP(alloca(size));
+	realign_stack();
+	KEEP(0);
+}
+
 SUBJECT static void call_through_stubs(void)
 {
 	KEEP(getppid());
@@ -185,7 +194,7 @@ __asm__(".pushsection .text\n"
 static void test_prologues_and_epilogues(void **state)
 {
 	(void)state;
-	step_through(realign_stack);
+	step_through(call_realigned);
 }
 
 static void test_stubs(void **state)
