@@ -53,20 +53,18 @@ bool sockets_add_path(struct sockets *sockets, const char *path)
 struct error *sockets_add_inherited(struct sockets *sockets, int fd)
 {
 	CLEANUP(drop_fd) int owned = fd;
-	struct {
-		struct sockaddr_un address;
-		char terminator;
-	} where = { 0 };
-	socklen_t length = sizeof(where.address);
-	if (getsockname(fd, (struct sockaddr *)&where.address, &length) ||
-	    fcntl(fd, F_SETFL, O_NONBLOCK) || fcntl(fd, F_SETFD, FD_CLOEXEC))
+	struct sockaddr_un where = { 0 };
+	socklen_t length = sizeof(where);
+	if (getsockname(fd, (struct sockaddr *)&where, &length) || fcntl(fd, F_SETFL, O_NONBLOCK) ||
+	    fcntl(fd, F_SETFD, FD_CLOEXEC))
 		return error_from_errno(errno, "cannot use the socket that was passed in");
-	char *address = (char *)&where + offsetof(struct sockaddr_un, sun_path);
+	char *address = where.sun_path;
 	if (!address[0])
 		address[0] = '@';
-	if (strchr(address, ',') || strlen(address) >= WIRE_ADDRESS_BYTES)
-		return error_create("cannot use the socket %s: its name is too long or has a comma",
-				    address);
+	if (strnlen(address, WIRE_ADDRESS_BYTES) == WIRE_ADDRESS_BYTES || strchr(address, ','))
+		return error_create(
+			"cannot use the socket %.*s: its name is too long or has a comma",
+			WIRE_ADDRESS_BYTES, address);
 	add_socket(sockets, take_fd(&owned), address);
 	return NULL;
 }

@@ -310,7 +310,7 @@ static bool next_inner(struct packet_reader *reader, struct packet *ret)
 bool packet_reader_next(struct packet_reader *reader, struct packet *ret)
 {
 	while (!window_size(&reader->inner)) {
-		size_t encoded_size;
+		size_t encoded_size = 0;
 		struct field compressed;
 		if (!next_outer(reader, ret, &encoded_size))
 			return false;

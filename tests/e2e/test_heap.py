@@ -3,6 +3,7 @@
 sql() fails if Perfetto's importer reports any error.
 """
 import os
+import resource
 import signal
 import time
 from pathlib import Path
@@ -269,3 +270,17 @@ def test_an_allocator_in_a_descendant_is_explained_once(cairn, program):
     own = program("memory_causes.c", "-l:libjemalloc_pic.a", "-lm")
     said = cairn.record("--heap", "--exact", "sh", "-c", f"{own} small; {own} small; :").stderr
     assert said.count("has an allocator linked into it") == 1 and "memory_causes (pid" in said
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("spare", range(6))
+def test_with_few_descriptors_left_a_process_is_profiled_or_named(cairn, spawn, program, spare):
+    record = spawn([cairn.path, "record", "-q", "--heap", "--exact", "sh", "-c",
+                    "$0 1; echo ready; read line; $0 10; exit 9", program(STACKS)])
+    assert record.stdout.readline() == "ready\n"
+    wait_until(lambda: dumps(name="stacks", end="exit"))
+    limit = descriptor_count(record.pid) + spare
+    resource.prlimit(record.pid, resource.RLIMIT_NOFILE, (limit, limit))
+    _, said = record.communicate("\n")
+    assert record.returncode == 9 and "buffer_corrupted" not in said
+    assert dumps(end="exit", live=320) or ("heap of stacks (pid" in said and "ulimit -n" in said)

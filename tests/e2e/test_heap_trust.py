@@ -130,7 +130,8 @@ def build_library(name, function, *flags):
     """Returns its path, the extent that the loader would give it, and the function's address."""
     Path("library.c").write_text(f"int {function}(int x) {{ return x + 1; }}\n")
     run(["cc", "-shared", "-fPIC", "library.c", "-o", name, *flags])
-    start, size = re.findall(r"LOAD +\S+ (\S+) \S+ \S+ (\S+)", run(["readelf", "-lW", name]).stdout)[-1]
+    segments = run(["readelf", "-lW", name]).stdout
+    start, size = re.findall(r"LOAD +\S+ (\S+) \S+ \S+ (\S+)", segments)[-1]
     address = re.search(rf"(\w+) T {function}", run(["nm", name]).stdout)[1]
     return os.path.abspath(name), int(start, 16) + int(size, 16), int(address, 16)
 
@@ -164,7 +165,8 @@ def test_a_copied_build_id_changes_no_other_users_names(central, cairn, faulty):
 
 
 def test_a_private_socket_needs_its_token(machine, cairn, faulty):
-    record = machine.start([cairn.path, "record", "--heap", "sh", "-c", "echo $CAIRN_ENGINE; read _"])
+    script = "echo $CAIRN_ENGINE; read line"
+    record = machine.start([cairn.path, "record", "--heap", "sh", "-c", script])
     socket = re.search(r"@[\w-]+", record.stdout.readline())[0]
     clients = [faulty("none", socket=socket, uid=uid) for uid in (ALICE, 0)]
     assert [outcome(client) for client in clients] == ["refused"] * 2

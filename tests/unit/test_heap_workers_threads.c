@@ -79,7 +79,7 @@ static struct summary summarise(const struct rig_session *recording, pid_t pid, 
 		summary.largest_packet =
 			MAX(summary.largest_packet, trace__packet__get_packed_size(*packet));
 	}
-	assert_non_null(summary.last);
+	REQUIRE(summary.last);
 	return summary;
 }
 
@@ -287,9 +287,9 @@ static void test_exec_frees_the_old_heap_and_exit_keeps_the_new_one(void **state
 	rig_init(&test.rig, NULL);
 	rig_start(&test.rig, &test.recording, (struct heap_config){ 0 });
 	struct ring_writer first;
-	assert_true(rig_connect(&test.recording, pid, geteuid(), HELLO_STARTUP, &first));
+	REQUIRE(rig_connect(&test.recording, pid, geteuid(), HELLO_STARTUP, &first));
 	rig_allocate(&first, MAIN_THREAD, 1, 1000, 0x1000, false);
-	assert_true(rig_connect(&test.recording, pid, geteuid(), HELLO_STARTUP, &test.client));
+	REQUIRE(rig_connect(&test.recording, pid, geteuid(), HELLO_STARTUP, &test.client));
 	rig_allocate(&test.client, MAIN_THREAD, 2, 7, 0x1000, false);
 	rig_kill_idler(pid);
 	await_count(&test.rig, &test.recording.events[HEAP_EVENT_ENDED], 2);
@@ -363,7 +363,7 @@ static void test_a_scribbled_ring_ends_only_its_own_profile(void **state)
 	struct simple test;
 	begin(&test, (struct heap_config){ 0 });
 	struct ring_writer vandal;
-	assert_true(rig_connect(&test.recording, idlers[1], geteuid(), HELLO_STARTUP, &vandal));
+	REQUIRE(rig_connect(&test.recording, idlers[1], geteuid(), HELLO_STARTUP, &vandal));
 	rig_allocate(&vandal, MAIN_THREAD, 1, 3, 0x1000, false);
 	rig_free(&vandal, (struct record_header){ .type = 200 }, 1);
 	await_count(&test.rig, &test.recording.ends[HEAP_END_CORRUPTED], 1);
@@ -400,9 +400,9 @@ static void test_a_users_limits_hold_across_sessions(void **state)
 		rig_start(&rig, &sessions[i],
 			  (struct heap_config){ .shmem_size_bytes = 65536, .block_client = true });
 	struct ring_writer greedy, other;
-	assert_true(rig_connect(&sessions[0], idlers[0], STRANGER, HELLO_STARTUP, &greedy));
+	REQUIRE(rig_connect(&sessions[0], idlers[0], STRANGER, HELLO_STARTUP, &greedy));
 	assert_false(rig_connect(&sessions[1], idlers[1], STRANGER, HELLO_STARTUP, &other));
-	assert_true(rig_connect(&sessions[1], idlers[2], STRANGER + 1, HELLO_STARTUP, &other));
+	REQUIRE(rig_connect(&sessions[1], idlers[2], STRANGER + 1, HELLO_STARTUP, &other));
 	for (uint64_t i = 0; rig_allocate(&greedy, MAIN_THREAD, i, 1, 0x1000, i > 0); i++)
 		assert_true(i < 1000000);
 	await_count(&rig, &sessions[0].ends[HEAP_END_GUARDRAIL], 1);
