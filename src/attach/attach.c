@@ -22,6 +22,7 @@ enum {
 	MIN_ROUNDS = 400,
 	ROUNDS_WITHOUT_STEPPING = 100,
 	MAX_THREADS_IN_ROUND = 32,
+	MAX_DENIALS = 10,
 };
 
 struct attempt {
@@ -29,7 +30,7 @@ struct attempt {
 	struct target target;
 	struct injection injection;
 	struct tracee tracee;
-	unsigned round;
+	unsigned round, denials;
 	enum hazard last_hazard;
 	bool is_stopped;
 	struct error *outcome;
@@ -104,7 +105,11 @@ static struct error *explain_failed_seize(struct attempt *attempt, pid_t tid, in
 	if (errnum == ETIMEDOUT)
 		return error_hint(error_create("its thread %d does not stop", tid),
 				  "it may be frozen, or waiting for a disk: try again later");
-	return refusal_of_ptrace(attempt->target.pid, tid);
+	struct error *err = refusal_of_ptrace(attempt->target.pid, tid);
+	// Another tracer that has just let go leaves no sign of itself.
+	if (++attempt->denials < MAX_DENIALS)
+		err->errnum = EAGAIN;
+	return err;
 }
 
 static struct error *try_thread(struct attempt *attempt, pid_t tid)

@@ -54,10 +54,10 @@ static struct error *refusal_of_tracer(pid_t tid)
 	struct proc_stat stat = { .comm = "a debugger" };
 	if (!tracer)
 		return NULL;
-	proc_read_stat(tracer, &stat);
+	bool has_ended = proc_read_stat(tracer, &stat) != 0;
 	struct error *err = error_create("it is already traced by %s (pid %d)", stat.comm, tracer);
 	// Another cairn lets go in a moment.
-	err->errnum = strncmp(stat.comm, "cairn", 5) ? EBUSY : EAGAIN;
+	err->errnum = has_ended || !strncmp(stat.comm, "cairn", 5) ? EAGAIN : EBUSY;
 	return refuse(err, "detach that first: a thread can have only one tracer");
 }
 

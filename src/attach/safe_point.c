@@ -266,7 +266,8 @@ static bool step_out(struct target *target, struct tracee *tracee)
 enum hazard safe_point_reach(struct target *target, struct tracee *tracee, bool is_last_resort)
 {
 	enum hazard hazard = find_hazard(target, tracee);
-	bool may_step = hazard == HAZARD_ALLOCATOR || hazard == HAZARD_LIBC;
+	bool may_step =
+		hazard == HAZARD_ALLOCATOR || hazard == HAZARD_LIBC || hazard == HAZARD_LOADER;
 	if (may_step && (is_last_resort || tracee->is_stopped_by_signal) &&
 	    step_out(target, tracee))
 		return find_hazard(target, tracee);

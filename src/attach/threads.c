@@ -2,10 +2,13 @@
 
 #include "attach/blocking_calls.h"
 
+#include <sys/syscall.h>
+
 enum rank {
 	RANK_WAITING,
 	RANK_RUNNING,
 	RANK_TIMEOUT_RESTARTS,
+	RANK_PARENT,
 	RANK_UNFIT,
 };
 
@@ -52,6 +55,16 @@ bool thread_is_candidate(pid_t tid)
 	return rank_of(tid) != RANK_UNFIT;
 }
 
+static bool has_children(pid_t tid)
+{
+	CLEANUP(drop_free) char *name = xasprintf("task/%d/children", tid);
+	CLEANUP(buf_deinit) struct buf children = { 0 };
+	if (!proc_read(tid, name, &children))
+		return children.size > 0;
+	long number = thread_current_call(tid).number;
+	return number == SYS_wait4 || number == SYS_waitid;
+}
+
 static int compare_candidates(const void *a, const void *b)
 {
 	return COMPARE(((const struct candidate *)a)->order, ((const struct candidate *)b)->order);
@@ -62,10 +75,13 @@ int threads_list_candidates(pid_t pid, pid_list *tids)
 	CLEANUP(drop_vec) pid_list all = { 0 };
 	CLEANUP(drop_vec) VEC(struct candidate) candidates = { 0 };
 	int errnum = proc_list_threads(pid, &all);
-	// While the main thread is traced, the kernel delivers even the signals that the process
-	// ignores, and they can interrupt another thread's wait.
+	// The kernel delivers even an ignored signal if the thread that it is addressed to is
+	// traced, and it can then interrupt another thread's wait. Those are the main thread, and
+	// for SIGCHLD the child's parent.
 	VEC_EACH(tid, &all) {
 		enum rank rank = rank_of(*tid);
+		if (rank != RANK_UNFIT && has_children(*tid))
+			rank = RANK_PARENT;
 		if (rank != RANK_UNFIT)
 			VEC_PUSH(&candidates, (struct candidate){ *tid, 2 * rank + (*tid == pid) });
 	}

@@ -71,7 +71,8 @@ def test_a_later_library_is_found_by_the_run_path_and_seen(cairn, spawn, program
     os.mkdir("plugins")
     shutil.copy(program("attach_library.c", "-shared", "-fPIC", "-DLEAK=leak_in_loaded"),
                 "plugins/libplugin.so")
-    shutil.copy(program("attach_subject.c", "-Wl,--enable-new-dtags,-rpath,$ORIGIN/plugins"), "host")
+    host = program("attach_subject.c", "-Wl,--enable-new-dtags,-rpath,$ORIGIN/plugins")
+    shutil.copy(host, "host")
     target = spawn(["./host"])
     record = start_recording(cairn, spawn, "--heap", "-p", ready_pid(target))
     obey(target, "plugin", "plugin")

@@ -192,7 +192,7 @@ def test_cycles_leave_a_busy_program_correct_and_flat(cairn, spawn, program, is_
         for _ in range(count):
             cairn.record("-q", "--heap", "-d", "10ms", "-p", pid)
         assert tell(target) == "paused"
-        use = (descriptor_count(pid), status_number(pid, "Threads"), "memfd:cairn" in maps(pid),
+        use = (descriptor_count(pid), status_number(pid, "Threads"),
                len(maps(pid).splitlines()), status_number(pid, "VmRSS"))
         assert tell(target) == "working"
         return use

@@ -83,7 +83,8 @@ def test_yama(cairn, spawn, program, subject, scope, user, remedy):
         print(scope, file=setting)
     become = ["setpriv", f"--reuid={user['user']}", f"--regid={user['group']}",
               "--clear-groups"] if user else []
-    wrapper = ["unshare", "-m", "sh", "-c", 'mount --bind kernel /proc/sys/kernel && exec "$@"', "-",
+    mount = 'mount --bind kernel /proc/sys/kernel && exec "$@"'
+    wrapper = ["unshare", "-m", "sh", "-c", mount, "-",
                *become, program("attach_launcher.c"), "--forbid-ptrace"]
     said = refusal(cairn, start(spawn, subject, **user), *wrapper)
     assert f"ptrace_scope is {scope}" in said and remedy in said and "LD_PRELOAD" in said

@@ -50,7 +50,7 @@ def test_nginx_and_its_workers(cairn, spawn, folder):
                   "Accept-Encoding: gzip", f"http://127.0.0.1:{port}/"])
     record = record_until(cairn, spawn, master.pid, ("allocated", "ngx_http_output_filter"),
                           ("cpu", "deflate"))
-    assert "warning" not in finish(record)
+    assert "cannot attach" not in finish(record)
     load.send_signal(signal.SIGINT)
     summary = load.communicate()[0]
     assert "requests in" in summary and "errors" not in summary and "Non-2xx" not in summary

@@ -187,8 +187,8 @@ def test_all_takes_dormant_heaps_and_never_uses_ptrace(cairn, spawn, name):
     go_on()
     ready_pid(box)
     for fifo in "early", "plain":
-        Path(fifo).write_text("churn\n\n")
-        assert [box.stdout.readline() for _ in range(2)] == ["done\n"] * 2
+        Path(fifo).write_text("churn\n" * 20 + "\n")
+        assert [box.stdout.readline() for _ in range(21)] == ["done\n"] * 21
     go_on()
     assert box.stdout.readline() == "0\n" and box.wait() == 0
     assert leaked(cairn) == MIB and cairn.total("live", "leak_at_start") == MIB

@@ -5,6 +5,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -55,6 +56,11 @@ static void load_library(unsigned *seed)
 static void sleep_twice(unsigned *seed)
 {
 	static _Thread_local int poller;
+	// While the forking thread is held, its SIGCHLD could come here: see docs/attaching.md.
+	sigset_t child;
+	sigemptyset(&child);
+	sigaddset(&child, SIGCHLD);
+	pthread_sigmask(SIG_BLOCK, &child, NULL);
 	poller = poller ? poller : epoll_create1(0);
 	CHECK(!usleep(500) && !epoll_wait(poller, &(struct epoll_event){ 0 }, 1, 1));
 }
