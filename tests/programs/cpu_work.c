@@ -18,7 +18,6 @@ static double seconds;
 		burn(wanted);                    \
 	}
 
-SPENDER(on_request)
 SPENDER(in_thread)
 SPENDER(in_child)
 SPENDER(in_late_thread)
@@ -220,7 +219,7 @@ int main(int argc, char **argv)
 		say("ready");
 		while (await_line()) {
 			if (!strcmp(mode, "told"))
-				on_request(seconds);
+				descend(40); // The kernel shortens the copy of a shallow stack.
 			else
 				touch_pages();
 			say("done");
