@@ -41,8 +41,8 @@ def test_perfetto_reads_the_same_totals_from_built_traces(cairn):
     Cpu(trace).samples(1, "main;work", 7)
     trace.save()
     assert import_errors() == []
-    assert sql("select sum(size), (select count(*) from perf_sample) from heap_profile_allocation") \
-        == [[str(cairn.json("live")["total"]), str(cairn.json("cpu")["total"])]]
+    query = "select sum(size), (select count(*) from perf_sample) from heap_profile_allocation"
+    assert sql(query) == [[str(cairn.json("live")["total"]), str(cairn.json("cpu")["total"])]]
 
 
 @pytest.mark.parametrize("wrap", [
@@ -114,7 +114,8 @@ def test_a_cut_file_gives_its_last_whole_snapshot(cairn, wrap):
 
 
 @pytest.mark.parametrize("content, words", [
-    (b"", "is empty"), (b"\x7fELF\2\1\1" + bytes(99), "an ELF file"), (b"PERFILE2" + bytes(99), "perf"),
+    (b"", "is empty"), (b"\x7fELF\2\1\1" + bytes(99), "an ELF file"),
+    (b"PERFILE2" + bytes(99), "perf"),
     (b"\nDear reader,\nthis is not a trace.\n" * 9, "text"), (bytes(4096), "not a recording"),
     (b"\n\xff\xff\xff\xff\x7f", "limit"), (compress(compress(message({1: {8: 1}}))), "nested"),
     (message({1: {9000: {1: 2}}}), "format version 2"),
@@ -171,7 +172,8 @@ def test_a_file_cut_or_damaged_anywhere_never_crashes(cairn):
 
 
 def test_debug_dir_names_a_stripped_program(cairn, program):
-    Path("named.c").write_text("int answer(void)\n{\n\treturn 42;\n}\nint main(void) { return 0; }\n")
+    Path("named.c").write_text(
+        "int answer(void)\n{\n\treturn 42;\n}\nint main(void) { return 0; }\n")
     binary = program(Path("named.c").resolve(), "-O0", "-Wl,--build-id=0x0123456789abcdef")
     symbols = subprocess.run(["nm", binary], capture_output=True, text=True, check=True).stdout
     address = int(re.search(r"(\w+) T answer", symbols)[1], 16) + 4

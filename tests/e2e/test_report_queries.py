@@ -21,7 +21,8 @@ def server():
     trace.process(100, "/bin/server --port 80", threads={100: "server", 101: "logger"})
     trace.process(200, "helper")
     heap = Heap(trace)
-    heap.dump(1, [row(INDEX, 1000, peak=1000), row(PARSE, 9000, 9000, 3, peak=3000, temporary=6000)],
+    heap.dump(1, [row(INDEX, 1000, peak=1000),
+                  row(PARSE, 9000, 9000, 3, peak=3000, temporary=6000)],
               process="server", peak=0.5)
     heap.dump(2, [row(LOG, 200, blocks=2, tid=101)], process="server", name="warm")
     heap.dump(2.5, [row("main;help", 70, peak=70)], pid=200, program=2, process="helper", peak=2,
@@ -134,7 +135,8 @@ def test_flamegraph_reads_folded_output_whatever_the_names(cairn):
     assert [line.count(";") for line in folded.splitlines()] == [2, 2]
     script = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
     script = script if os.path.exists(script) else tool("flamegraph.pl")
-    graph = subprocess.run(["perl", script], input=folded, capture_output=True, text=True, check=True)
+    graph = subprocess.run(["perl", script], input=folded, capture_output=True, text=True,
+                           check=True)
     assert re.search(r"all \(1,000 samples", graph.stdout) and not graph.stderr
 
 
@@ -181,8 +183,10 @@ def test_gate_refuses_incomplete_recordings(cairn, options, finished, reason):
 
 
 @pytest.mark.parametrize("arguments, words", [
-    ("-m lvie", "did you mean live"), ("-f xml", "formats are"), ("--heaps aren", "libc.malloc, arena"),
-    ("--heaps a,b", "never added"), ("--at soon", "named snapshots: warm"), ("--pid server", "--process"),
+    ("-m lvie", "did you mean live"), ("-f xml", "formats are"),
+    ("--heaps aren", "libc.malloc, arena"),
+    ("--heaps a,b", "never added"), ("--at soon", "named snapshots: warm"),
+    ("--pid server", "--process"),
     ("-m cpu --from 2 --to 1", "after its end"), ("--focus (", "not a regular expression"),
     ("--fail-over 1M", "needs -m"), ("-m live --fail-over 5%", "cairn diff"),
     ("-m live --fail-over lots", "not a size"), ("-m peak --at 1", "-m live --at"),

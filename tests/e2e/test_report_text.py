@@ -50,8 +50,8 @@ def test_the_caller_is_blamed(cairn, machinery):
 def test_a_busy_overview_fits_one_screen(cairn):
     trace = Trace("./server " + "--option " * 30)
     heap, cpu = Heap(trace, interval=4096), Cpu(trace)
-    names = [f"server::Handler<std::map<int, std::string>, {n}>::handle(Request const&)@handler.h:{n}"
-             for n in range(1, 60)]
+    names = [f"server::Handler<std::map<int, std::string>, {n}>::handle(Request const&)"
+             f"@handler.h:{n}" for n in range(1, 60)]
     for second in range(1, 9):
         heap.dump(second, [row(["main", name], M, peak=M) for name in names], peak=second)
     for tid, name in enumerate(names, 100):
@@ -68,8 +68,10 @@ def test_leak_suspects(cairn):
     heap = Heap(trace)
     for second in range(1, 41):
         rows = [row("main;steady_leak", 2048), row("main;on_error;copy", 512),
-                row("main;sawtooth", M) if second % 4 else row("main;sawtooth", freed=3 * M, blocks=3),
-                row("main;queue;copy", 9 * M) if second % 2 else row("main;queue;copy", freed=9 * M)]
+                row("main;sawtooth", M) if second % 4
+                else row("main;sawtooth", freed=3 * M, blocks=3),
+                row("main;queue;copy", 9 * M) if second % 2
+                else row("main;queue;copy", freed=9 * M)]
         rows += [row("main;fill_cache", M)] * (second < 25)
         rows += [row("main;one_step", M)] * (second == 38)
         rows += [row("main;late_leak", 4096)] * (second > 24)
@@ -186,7 +188,8 @@ def test_errors_show_where_they_matter(cairn):
 
 def test_shortened_names_stay_apart(cairn):
     pattern = "project::storage::Table<std::vector<{}, std::allocator<char> >, Policy>::insert({})"
-    names = [pattern.format(*parts) for parts in [("int", "Key"), ("long", "Key"), ("int", "Row")]]
+    names = [pattern.format(*parts)
+             for parts in [("int", "Key"), ("long", "Key"), ("int", "Row")]]
     save_heap(*[row([name], M) for name in names])
     lines = cairn.report("-m", "live", env={"COLUMNS": 70}).splitlines()
     rows = [line for line in lines if "33.3%" in line]
@@ -208,7 +211,8 @@ def test_tree_and_callers(cairn):
 
 def test_lines_show_the_source(cairn):
     Path("src").mkdir()
-    Path("src/a.c").write_bytes(b"\xef\xbb\xbfvoid f()\r\n{\r\n\tp = malloc(n);\r\n\tg();\x1b[2J\r\n}")
+    Path("src/a.c").write_bytes(
+        b"\xef\xbb\xbfvoid f()\r\n{\r\n\tp = malloc(n);\r\n\tg();\x1b[2J\r\n}")
     save_heap(row("ns::f()@/gone/src/a.c:3", 3 * M), row("ns::f()@/gone/src/a.c:4;g@b.c:1", M))
     assert "--source-dir" in cairn.report("--lines", "f")
     text = cairn.report("--lines", "f", "--source-dir", ".")
@@ -223,7 +227,8 @@ def test_colour_on_a_terminal_only(cairn):
     assert "\x1b" not in on_terminal(cairn, NO_COLOR="1") + cairn.report()
 
 
-@pytest.mark.parametrize("view", ["", "-m live", "--tree", "-m cpu", "-f folded", "-f json", "--pid 1"])
+@pytest.mark.parametrize("view", [
+    "", "-m live", "--tree", "-m cpu", "-f folded", "-f json", "--pid 1"])
 def test_names_cannot_reach_the_terminal(cairn, view):
     evil = "x\x1b]0 title\x07\x9b2J\r\udcff"
     trace = Trace(evil)
