@@ -58,7 +58,9 @@ def build_large_program() -> Command:
                                'extern "C" int entry() { int n = 0; for (int i = 0; i < 500; i++)'
                                ' n += count_words("the quick brown fox").size(); return n; }\n')
     subprocess.run(["g++", "-O2", "-g", "-fno-gnu-unique", "-c", "unit.cc"], check=True)
-    names = [f"entry{i}" for i in range(LARGE_DWARF_BYTES // dwarf_size("unit.o") * 11 // 10 + 1)]
+    # The linker merges the copies' strings.
+    each = dwarf_size("unit.o") - dwarf_size("unit.o", "str")
+    names = [f"entry{i}" for i in range(LARGE_DWARF_BYTES // each + 1)]
     for name in names:
         subprocess.run(["objcopy", "--remove-section=.group", f"--redefine-sym=entry={name}",
                         f"--keep-global-symbol={name}", "unit.o", f"{name}.o"], check=True)
@@ -69,9 +71,9 @@ def build_large_program() -> Command:
     return Command(["./large"])
 
 
-def dwarf_size(path: str) -> int:
+def dwarf_size(path: str, section: str = r"\w+") -> int:
     listing = subprocess.check_output(["size", "-A", path], text=True)
-    return sum(map(int, re.findall(r"^\.debug_\w+ +(\d+)", listing, re.MULTILINE)))
+    return sum(map(int, re.findall(rf"^\.debug_{section} +(\d+)", listing, re.MULTILINE)))
 
 
 def large_dwarf(settings: Settings) -> None:

@@ -6,7 +6,7 @@
 #include "image/sorted.h"
 
 // What has been indexed is seldom read again, so the file's pages are let go now and then.
-#define UNITS_BETWEEN_TRIMS 8
+#define BYTES_BETWEEN_TRIMS (4 * MIB)
 
 struct dwarf_index {
 	struct dwarf_context context;
@@ -17,6 +17,7 @@ struct dwarf_index {
 	struct map listed;	// The units that .debug_aranges covers.
 	bool has_all_units;
 	struct map units; // By offset; NULL for a damaged one.
+	uint64_t last_unit, bytes_since_trim;
 };
 
 static void read_range_set(struct dwarf_index *index, struct reader set, size_t offset_size)
@@ -61,7 +62,7 @@ static void add_unlisted_units(struct dwarf_index *index)
 	for (uint64_t at = 0; dwarf_file_unit(&context->file, at, &root, &next); at = next) {
 		if (!map_find(&index->listed, at))
 			range_list_add(&index->unit_ranges, &root, at, 0, context->code_start);
-		if (at / (8 * MIB) != next / (8 * MIB))
+		if (at / BYTES_BETWEEN_TRIMS != next / BYTES_BETWEEN_TRIMS)
 			contents_trim(&index->elf->contents);
 	}
 	SORTED_SORT(&index->unit_ranges);
@@ -120,6 +121,20 @@ void dwarf_index_close(struct dwarf_index *index)
 	free(index);
 }
 
+static void trim_before_reading(struct dwarf_index *index, uint64_t unit)
+{
+	Dwarf_Die root;
+	uint64_t next;
+	if (unit == index->last_unit || !dwarf_file_unit(&index->context.file, unit, &root, &next))
+		return;
+	index->last_unit = unit;
+	index->bytes_since_trim += next - unit;
+	if (index->bytes_since_trim > BYTES_BETWEEN_TRIMS) {
+		contents_trim(&index->elf->contents);
+		index->bytes_since_trim = next - unit;
+	}
+}
+
 static struct dwarf_unit *find_unit(struct dwarf_index *index, uint64_t address)
 {
 	const struct code_range *range = range_list_find(&index->unit_ranges, address);
@@ -129,13 +144,12 @@ static struct dwarf_unit *find_unit(struct dwarf_index *index, uint64_t address)
 	}
 	if (!range)
 		return NULL;
+	trim_before_reading(index, range->owner);
 	const struct map_entry *known = map_find(&index->units, range->owner);
 	if (known)
 		return known->pointer;
 	struct dwarf_unit *unit = dwarf_unit_open(&index->context, range->owner);
 	map_insert(&index->units, range->owner)->pointer = unit;
-	if (index->units.count % UNITS_BETWEEN_TRIMS == 0)
-		contents_trim(&index->elf->contents);
 	return unit;
 }
 

@@ -24,6 +24,8 @@ struct dwarf_unit {
 	struct dwarf_context *context;
 	struct split_unit *split;
 	struct dwarf_file *file; // The one with the unit's functions.
+	Dwarf_Die root;
+	bool searched_everywhere;
 	uint64_t base_address;
 	struct line_table *lines;
 	range_list function_ranges; // Owned by offsets of entries.
@@ -57,15 +59,24 @@ const struct code_range *range_list_find(const range_list *list, uint64_t addres
 }
 
 // Functions can be anywhere: in namespaces, in Rust's types, in a lambda's class in a function.
+// Most are in namespaces alone, and the rest of a unit is many times larger.
 static bool visit_unit_entry(Dwarf_Die *die, unsigned depth, void *context)
 {
 	(void)depth;
 	struct dwarf_unit *unit = context;
-	if (dwarf_tag(die) == DW_TAG_subprogram &&
+	int tag = dwarf_tag(die);
+	if (tag == DW_TAG_subprogram &&
 	    (dwarf_hasattr(die, DW_AT_low_pc) || dwarf_hasattr(die, DW_AT_ranges)))
 		range_list_add(&unit->function_ranges, die, dwarf_dieoffset(die),
 			       unit->base_address, unit->context->code_start);
-	return true;
+	return unit->searched_everywhere || tag == DW_TAG_namespace;
+}
+
+static void index_functions(struct dwarf_unit *unit)
+{
+	unit->function_ranges.count = 0;
+	die_walk(&unit->root, visit_unit_entry, unit);
+	SORTED_SORT(&unit->function_ranges);
 }
 
 struct dwarf_unit *dwarf_unit_open(struct dwarf_context *context, uint64_t offset)
@@ -86,8 +97,8 @@ struct dwarf_unit *dwarf_unit_open(struct dwarf_context *context, uint64_t offse
 		unit->file = &unit->split->file;
 		root = unit->split->root;
 	}
-	die_walk(&root, visit_unit_entry, unit);
-	SORTED_SORT(&unit->function_ranges);
+	unit->root = root;
+	index_functions(unit);
 	return unit;
 }
 
@@ -139,6 +150,11 @@ static bool visit_function_entry(Dwarf_Die *die, unsigned depth, void *context)
 static const struct function *find_function(struct dwarf_unit *unit, uint64_t address)
 {
 	const struct code_range *range = range_list_find(&unit->function_ranges, address);
+	if (!range && !unit->searched_everywhere) {
+		unit->searched_everywhere = true;
+		index_functions(unit);
+		range = range_list_find(&unit->function_ranges, address);
+	}
 	if (!range)
 		return NULL;
 	struct map_entry *entry = map_insert(&unit->functions, range->owner);

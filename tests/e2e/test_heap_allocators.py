@@ -25,6 +25,7 @@ def record_entries(cairn, program, *options, flags=(), env=None):
     return {name: (int(allocated), int(live)) for name, allocated, live in map(str.split, lines)}
 
 
+@pytest.mark.plain  # A sanitized cairn cannot start with an allocator preloaded.
 @each_allocator
 @pytest.mark.parametrize("way", ["preloaded", "linked", "bound at once"])
 def test_each_block_counts_once(cairn, program, allocator, way):
@@ -38,6 +39,7 @@ def test_each_block_counts_once(cairn, program, allocator, way):
             for name in expected} == expected
 
 
+@pytest.mark.plain
 @each_allocator
 def test_a_block_has_one_chance_to_be_sampled(cairn, program, allocator):
     expected = record_entries(cairn, program, "-i", "4K", env={"LD_PRELOAD": LIBRARIES[allocator]})

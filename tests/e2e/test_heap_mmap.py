@@ -28,6 +28,7 @@ def test_every_page_is_counted_whatever_the_interval(cairn, program, interval):
     assert "file_backed" not in allocated
 
 
+@pytest.mark.plain  # A sanitized cairn cannot start with an allocator preloaded.
 @pytest.mark.parametrize("allocator", ["libjemalloc.so.2", "libtcmalloc.so.4", "libmimalloc.so.2"])
 def test_what_an_allocator_maps_counts_once(cairn, program, allocator):
     cairn.record("--heap", "--", program("mmap_calls.c"), env={"LD_PRELOAD": allocator})

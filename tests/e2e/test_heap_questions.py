@@ -17,7 +17,8 @@ def test_blocks_belong_to_the_thread_that_allocated_them(cairn, program):
 
 # At 4K there are about 15,000 samples, so sigma is under 1%.
 @pytest.mark.parametrize("interval, margin", [("1", 0), ("4K", 0.06)])
-@pytest.mark.parametrize("allocator", ["", "libjemalloc.so.2"])
+@pytest.mark.parametrize("allocator", ["", pytest.param("libjemalloc.so.2",
+                                                        marks=pytest.mark.plain)])
 def test_temporary_blocks(cairn, program, interval, margin, allocator):
     cairn.record("--heap", "-i", interval, "--", program("short_lived.c"),
                  env={"LD_PRELOAD": allocator})

@@ -45,7 +45,8 @@ def test_perfetto_shows_the_inlined_frame_and_its_callers_line(cairn):
     record(cairn, build("-g"))
     lines = sql("""select line_number from stack_profile_symbol
         where source_file glob '*inlined_names.cpp' order by line_number""")
-    assert [int(line) for line, in lines] == [marked_line(mark) for mark in ("take", "load", "main")]
+    marked = [marked_line(mark) for mark in ("take", "load", "main")]
+    assert [int(line) for line, in lines] == marked
 
 
 @pytest.mark.parametrize("options", ["", "-C symbol-mangling-version=v0"])

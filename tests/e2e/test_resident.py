@@ -54,6 +54,7 @@ def test_the_cause_is_named(cairn, program, way, causes, part, size):
     assert account["parts"]["remainder"] < account["resident"] * 0.05
 
 
+@pytest.mark.plain  # A sanitized cairn cannot start with an allocator preloaded.
 @pytest.mark.parametrize("allocator", ["libjemalloc.so.2", "libtcmalloc.so.4", "libmimalloc.so.2"])
 @pytest.mark.parametrize("way, causes", [("small", BLOCKS), ("fragment", {"fragmentation"})])
 def test_other_allocators_are_explained_too(cairn, program, allocator, way, causes):
