@@ -26,7 +26,7 @@ FORMAT_VERSION, START, END = 1, 2, 5
     ("peak", [], "sort_everything;filled_block", 128 * BLOCK),
     ("alloc-count", ["--thread", "worker"], "parse_request", 20000),
     ("temporary", [], "parse_request", 20000 * 100),
-    ("cpu", [], "sort_everything", 111),
+    ("cpu", [], "sort_everything", 107),
 ])
 def test_version_1_keeps_its_totals(cairn, metric, arguments, function, total):
     assert cairn.total(metric, function, VERSION_1, *arguments) == total

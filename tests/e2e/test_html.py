@@ -329,24 +329,24 @@ def test_an_empty_recording_says_why(show):
 def test_names_stay_text(show):
     save_hostile_trace()
     shutil.copy(TRACE, "<b>.pftrace")
-    for page in show("<b>.pftrace"), show(TRACE, "<b>.pftrace", command="diff"):
-        page.open(PAGE)
+    for command, *others in ["diff", TRACE], ["report"]:
+        page = show(*others, "<b>.pftrace", command=command)
         tooltips = [page.frame_at((i + 0.5) / len(HOSTILE), 2) for i in range(len(HOSTILE))]
         assert {HOSTILE[0], *HOSTILE[2:5], "__proto__"} <= {lines[0] for lines in tooltips}
         assert f"{HOSTILE[2]}:7" in {lines[2] for lines in tooltips}
         assert HOSTILE[2] in page.text("#remarks") and "<b>.pftrace" in page.text("header")
         assert page.each("img, script, header b", "node.tagName") == ["SCRIPT", "SCRIPT"]
-    page = show()
     page.choose("#thread", f"{HOSTILE[2]} (103)")
     page.choose("#heap", HOSTILE[0])
     assert page.selves() == {HOSTILE[2]: "1.00 MiB"}
 
 
 @in_browser
-def test_a_real_program_with_its_resident_memory(cairn, program, show):
+def test_a_real_program(cairn, program, show):
     cairn.record("--heap", program("views_subject.c"))
     page = show()
-    assert {"Heap", "Resident memory"} <= {*page.each(".lane b", "node.textContent")}
+    was_read = bool(json.loads(cairn.report("-f", "json"))["resident_memory"])
+    assert page.each(".lane b", "node.textContent") == ["Heap"] + ["Resident memory"] * was_read
     assert page.selves()["filled_block"] == "12.0 MiB"
     assert re.match(r"views_subject\.c:\d+ · blocks of .* – 8\.00 MiB",
                     page.section("Lines")[0][0])

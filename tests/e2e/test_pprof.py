@@ -64,7 +64,7 @@ def test_sample_types_are_those_of_go(cairn, recording):
     assert top("-unit=ns")[0] == pytest.approx(samples * 1e9 / 999, 1e-3)
 
 
-def test_mappings_build_ids_lines_inlining_and_labels(cairn, recording, program):
+def test_mappings_build_ids_lines_and_inlining(cairn, recording, program):
     subject = program("views_subject.c")
     build_id = re.search(r"Build ID: (\w+)", run([tool("readelf"), "-n", subject]).stdout)[1]
     cairn.report(recording, "-o", PROFILE)
@@ -74,8 +74,18 @@ def test_mappings_build_ids_lines_inlining_and_labels(cairn, recording, program)
                               r" +load_index ", raw).groups()
     assert f"views_subject.c:{line}" in run([tool("addr2line"), "-e", subject, address]).stdout
     assert re.search(r"4MB .*Every block is allocated here", pprof("-list=filled_block"))
-    functions = top("-sample_index=alloc_objects", "-tagfocus=thread=worker")[1]
-    assert "parse_request" in functions and "load_index" not in functions
+
+
+def test_labels_choose_processes_and_threads(cairn):
+    trace = Trace("app")
+    trace.process(100, "app", threads={101: "worker"})
+    heap = Heap(trace)
+    heap.dump(1, [row("main", 1), row("serve", 20, tid=101)])
+    heap.dump(1, [row("main", 300)], pid=200, program=2, process="helper")
+    trace.save()
+    cairn.report("-o", PROFILE)
+    assert top("-unit=B", "-tagfocus=thread=worker")[1] == {"serve": (20, 20)}
+    assert top("-unit=B", "-tagfocus=process=helper")[1] == {"main": (300, 300)}
 
 
 def test_names_reach_pprof_as_they_are(cairn):
