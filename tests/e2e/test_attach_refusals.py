@@ -68,12 +68,14 @@ def test_a_filter_that_spares_the_attach_is_no_obstacle(cairn, spawn, subject):
     assert cairn.total("live", "leak_directly") == MIB
 
 
+@pytest.mark.plain  # The leak checker needs ptrace.
 def test_ptrace_forbidden_to_cairn(cairn, spawn, program, subject):
     launcher = [program("attach_launcher.c"), "--forbid-ptrace"]
     said = refusal(cairn, start(spawn, subject), *launcher)
     assert "ptrace is not permitted" in said and "SYS_PTRACE" in said
 
 
+@pytest.mark.plain  # The leak checker needs ptrace.
 @pytest.mark.parametrize("scope, user, remedy", [
     (1, AS_USER, "sysctl kernel.yama.ptrace_scope=0"), (2, AS_USER, "as root"), (3, {}, "restart")])
 def test_yama(cairn, spawn, program, subject, scope, user, remedy):

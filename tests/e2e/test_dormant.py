@@ -45,6 +45,7 @@ def test_it_adds_no_thread_descriptor_or_handler(spawn, dormant, name):
     assert traits(target) == traits(plain)
 
 
+@pytest.mark.plain  # The leak checker needs ptrace.
 @pytest.mark.parametrize("by", ["-p", "-n"])
 def test_it_is_woken_without_ptrace_again_and_again(cairn, spawn, program, dormant, name, by):
     target = dormant()
