@@ -47,7 +47,7 @@ static void push_register(struct machine *machine, uint64_t number)
 // DW_OP_const1u to DW_OP_const8s come in pairs of unsigned and signed, doubling in size.
 static void push_constant(struct machine *machine, unsigned index)
 {
-	unsigned size = 1U << index / 2, unused_bits = 64 - 8 * size;
+	unsigned size = 1U << index / 2, unused_bits = (64 - 8 * size) % 64;
 	uint64_t value = reader_uint(&machine->code, size);
 	push(machine,
 	     index % 2 ? (uint64_t)((int64_t)(value << unused_bits) >> unused_bits) : value);
