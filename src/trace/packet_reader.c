@@ -360,7 +360,7 @@ const char *packet_reader_guess_kind(const struct packet_reader *reader)
 	}
 	for (size_t i = 0; i < reader->magic_size; i++) {
 		uint8_t byte = reader->magic[i];
-		if ((byte < ' ' || byte > '~') && !memchr("\t\r\n", byte, 3))
+		if ((byte < ' ' || byte > '~') && byte != '\t' && byte != '\r' && byte != '\n')
 			return NULL;
 	}
 	return reader->magic_size > 1 ? "text" : NULL;
