@@ -112,8 +112,8 @@ struct client_extension {
 	void (*after_failed_exec)(void);
 };
 
-#define CLIENT_EXTENSION(name)                                              \
-	static const struct client_extension name;                          \
-	static const struct client_extension *const name##_entry            \
-		__attribute__((used, section("cairn_extensions"))) = &name; \
+#define CLIENT_EXTENSION(name)                                                \
+	static const struct client_extension name;                            \
+	static const struct client_extension *const name##_entry              \
+		__attribute__((used, section("cairn_extensions"))) = &(name); \
 	static const struct client_extension name
