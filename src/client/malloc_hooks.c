@@ -142,7 +142,7 @@ EXPORT void *pvalloc(size_t size)
 	EXPORT type __libc_##name parameters;              \
 	type __libc_##name parameters                      \
 	{                                                  \
-		type(*next) parameters = name;             \
+		__typeof__(name) *next = (name);           \
 		if (!allocator_serves_libc_names())        \
 			next = CLIENT_NEXT(__libc_##name); \
 		return next arguments;                     \

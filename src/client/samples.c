@@ -176,11 +176,12 @@ static __attribute__((cold, noinline)) void widen_interval(struct session *sessi
 					       MIN(2 * interval, most));
 }
 
-#define SAMPLE_OF(record, record_type, start, interrupted)                                         \
-	((struct sample){ ring_pack_header((record)->header) |                                     \
-				  ring_pack_header((struct record_header){ .type = record_type }), \
-			  &(record)->header + 1, sizeof(*(record)) / sizeof(uint64_t) - 2, start,  \
-			  interrupted })
+#define SAMPLE_OF(record, record_type, start, interrupted)                                 \
+	((struct sample){                                                                  \
+		ring_pack_header((record)->header) |                                       \
+			ring_pack_header((struct record_header){ .type = (record_type) }), \
+		&(record)->header + 1, sizeof(*(record)) / sizeof(uint64_t) - 2, start,    \
+		interrupted })
 
 void session_send_alloc(struct session *session, const struct record_alloc *record,
 			const struct caller *caller)
