@@ -24,7 +24,9 @@ static void read_range_set(struct dwarf_index *index, struct reader set, size_t 
 {
 	reader_take(&set, 2); // Version.
 	uint64_t unit = reader_uint(&set, offset_size);
-	if (reader_u8(&set) != sizeof(uint64_t) || reader_u8(&set) != 0)
+	size_t address_size = reader_u8(&set);
+	size_t selector_size = reader_u8(&set);
+	if (address_size != sizeof(uint64_t) || selector_size)
 		return;
 	reader_take(&set, offset_size == 4 ? 4 : 8); // Pads the header to a multiple of 16 bytes.
 	map_insert(&index->listed, unit);

@@ -204,7 +204,8 @@ static bool run_special(const struct line_table *table, unsigned opcode, struct 
 static bool next_row(const struct line_table *table, struct row *row)
 {
 	struct reader program = table->program;
-	reader_take(&program, row->offset);
+	if (!reader_take(&program, row->offset))
+		return false;
 	if (row->ends_sequence)
 		*row = (struct row){ .file = 1, .line = 1 };
 	while (program.left) {
