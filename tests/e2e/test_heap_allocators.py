@@ -53,7 +53,7 @@ def test_the_cases_pass(cairn, allocator):
     # These fail with no profiler too: they check what only glibc and libstdc++ promise.
     left_out = {"jemalloc": [], "tcmalloc": ["realloc_errno"],
                 "mimalloc": ["realloc_errno", "cxx_exceptions"]}[allocator]
-    cases = [path for path in (ROOT / "tests/cases").iterdir() if path.stem not in left_out]
+    cases = [path for path in ROOT.glob("tests/cases/*.c*") if path.stem not in left_out]
     run([ROOT / "tools/check-cases", cairn.path, *cases], env={"LD_PRELOAD": LIBRARIES[allocator]},
         timeout=220)
 
