@@ -73,8 +73,8 @@ struct heap_config {
 	// Under HEAP_PRESSURE_AUTOMATIC, sustained pressure widens a started program's interval
 	// too.
 	bool widen_interval;
-	// Dump whenever a heap passes its last written peak by 5%, and, unless dump_interval_ms is
-	// set, each second at first and at least each minute as the run grows long.
+	// Dump whenever a heap passes its last written peak by 2.5%, and, unless dump_interval_ms
+	// is set, each second at first and at least each minute as the run grows long.
 	bool automatic_dumps;
 	// Clients take CPU samples at this period, for heap_output.cpu_sample. 0: they take none.
 	uint64_t cpu_timer_period_ns;

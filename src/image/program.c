@@ -87,11 +87,12 @@ static bool needs_library(const struct elf_file *file, const char *const *prefix
 	return false;
 }
 
-static bool table_defines(struct symbol_table table, const char *const *names)
+static bool table_has(struct symbol_table table, const char *const *names, bool defined)
 {
 	Elf64_Sym symbol;
 	for (size_t i = 1; bytes_record(table.entries, i, &symbol, sizeof(symbol)); i++) {
-		if (symbol.st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol.st_info) != STT_FUNC)
+		if ((symbol.st_shndx != SHN_UNDEF) != defined ||
+		    ELF64_ST_TYPE(symbol.st_info) != STT_FUNC)
 			continue;
 		const char *found = bytes_string(table.names, symbol.st_name);
 		for (const char *const *name = names; *name; name++)
@@ -99,6 +100,16 @@ static bool table_defines(struct symbol_table table, const char *const *names)
 				return true;
 	}
 	return false;
+}
+
+static bool table_defines(struct symbol_table table, const char *const *names)
+{
+	return table_has(table, names, true);
+}
+
+static bool imports(const struct elf_file *file, const char *const *names)
+{
+	return table_has(symbol_table_dynamic(file), names, false);
 }
 
 #define LIST(...) ((const char *const[]){ __VA_ARGS__, NULL })
@@ -111,13 +122,25 @@ static bool is_sanitized(const struct elf_file *file)
 	       table_defines(symbol_table_dynamic(file), LIST("__interceptor_malloc"));
 }
 
+// A malloc that only wraps glibc's has to reach it: by its other name, or through dlsym().
+static bool forwards_malloc(const struct elf_file *file)
+{
+	static const char name[] = "\0malloc";
+	if (imports(file, LIST("__libc_malloc")))
+		return true;
+	struct image_bytes constants = elf_section_bytes(file, elf_section_named(file, ".rodata"));
+	return imports(file, LIST("dlsym", "dlvsym")) && constants.data &&
+	       memmem(constants.data, constants.size, name, sizeof(name));
+}
+
 static bool has_own_allocator(const struct elf_file *file)
 {
 	// A malloc in the executable is found before any library's. The others are what jemalloc,
 	// tcmalloc and mimalloc are called when they do not replace malloc, as in Rust programs.
 	const char *const *entries = LIST("mallocx", "je_mallocx", "_rjem_mallocx", "tc_malloc",
 					  "mi_malloc", "mi_malloc_aligned");
-	return table_defines(symbol_table_dynamic(file), LIST("malloc")) ||
+	return (table_defines(symbol_table_dynamic(file), LIST("malloc")) &&
+		!forwards_malloc(file)) ||
 	       table_defines(symbol_table_dynamic(file), entries) ||
 	       table_defines(symbol_table_full(file), entries);
 }

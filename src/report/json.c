@@ -9,6 +9,7 @@
 #include "report/terminal.h"
 #include "report/timeline.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #define OVERVIEW_ROWS 20
@@ -38,6 +39,10 @@ static void write_frame(struct json_report *report, const struct profile_frame *
 	json_string(&report->writer, "file", *frame->file ? frame->file : NULL);
 	json_number(&report->writer, "line", frame->line ? (double)frame->line : NAN);
 	json_string(&report->writer, "library", *library ? library : NULL);
+	if (!report->profile->functions.items[frame->function].named) {
+		CLEANUP(drop_free) char *address = xasprintf("0x%" PRIx64, frame->address);
+		json_string(&report->writer, "address", address);
+	}
 }
 
 static void write_functions(struct json_report *report, const struct selection *selection)

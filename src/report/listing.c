@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "report/names.h"
 
+#include <inttypes.h>
+
 #define GAP 2
 #define MAX_PLACE_COLUMNS 32
 #define MIN_PLACE_COLUMNS 12
@@ -58,12 +60,23 @@ static bool has_place_below(unsigned room)
 	return room < MIN_NAME_COLUMNS + GAP + MIN_PLACE_COLUMNS;
 }
 
+// Code without a name is called after its function's start, which need not be the row's address.
+static char *address_of(const struct listing_row *row)
+{
+	char address[32];
+	snprintf(address, sizeof(address), "0x%" PRIx64, row->place->address);
+	bool adds = strstr(row->name, "+0x") && !text_ends_with(row->name, address);
+	return adds ? xasprintf("at %s", address) : xstrdup("");
+}
+
 // `room` is for the name and the place together.
 static char *place_of(const struct listing *listing, const struct listing_row *row, unsigned room)
 {
 	const struct profile_frame *frame = row->place;
-	if (!frame || !listing->profile->functions.items[frame->function].named)
+	if (!frame)
 		return xstrdup("");
+	if (!listing->profile->functions.items[frame->function].named)
+		return address_of(row);
 	const char *library = path_base_name(listing->profile->mappings.items[frame->mapping].path);
 	CLEANUP(drop_free)
 	char *text = !*frame->file ? xstrdup(library)

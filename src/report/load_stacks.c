@@ -81,8 +81,8 @@ static uint32_t function_of_location(struct namer *namer, const struct read_loca
 	if (*name)
 		return function_of_symbol(namer, location->name);
 	CLEANUP(drop_free)
-	char *offset =
-		xasprintf("%s+0x%" PRIx64, *library ? library : "[unknown]", location->address);
+	char *offset = xasprintf("%s+0x%" PRIx64, *library ? library : "[unknown]",
+				 location->address - location->function_offset);
 	return find_function(namer, (struct profile_function){ .name = offset });
 }
 

@@ -43,9 +43,15 @@ void memory_accounts_deinit(memory_accounts *accounts); // Also for CLEANUP().
 
 const char *memory_cause_name(enum memory_cause cause); // "leak", "mmap"...
 
+enum memory_detail {
+	MEMORY_NO_PARTS,
+	MEMORY_LARGEST_PARTS, // Those that fit one line.
+	MEMORY_ALL_PARTS,
+};
+
 // For the overview: up to five lines on the first account. Returns whether it wrote any.
 bool memory_write_text(struct terminal *terminal, const struct profile *profile,
-		       const struct query *query);
+		       const struct query *query, enum memory_detail detail);
 
 // For the closing summary: the same for the first few killed processes.
 bool memory_write_killed(struct terminal *terminal, const struct profile *profile);

@@ -43,7 +43,8 @@ static enum memory_part take_largest(uint64_t parts[MEMORY_PART_COUNT], uint64_t
 }
 
 // Largest first, leaving out those under a thousandth; the remainder is always there, and last.
-static void write_parts(struct terminal *terminal, const struct memory_reading *reading)
+static void write_parts(struct terminal *terminal, const struct memory_reading *reading,
+			enum memory_detail detail)
 {
 	struct flow flow = { .terminal = terminal };
 	uint64_t unwritten[MEMORY_PART_COUNT];
@@ -57,6 +58,11 @@ static void write_parts(struct terminal *terminal, const struct memory_reading *
 			"%s %s (%s)%s", memory_part_info(part)->label, format_size(size).text,
 			figure_of_share((int64_t)size, (int64_t)reading->resident).text,
 			part == MEMORY_REMAINDER ? "" : ",");
+		if (detail == MEMORY_LARGEST_PARTS && flow.column &&
+		    flow.column + strlen(text) + strlen("  …") > terminal->width) {
+			terminal_print(terminal, STYLE_DIM, " …");
+			break;
+		}
 		flow_put(&flow, STYLE_PLAIN, text, strlen(text));
 	} while (part != MEMORY_REMAINDER);
 	terminal_newline(terminal);
@@ -77,7 +83,7 @@ static void write_cause(struct terminal *terminal, const struct memory_account *
 }
 
 static void write_account(struct terminal *terminal, const struct profile *profile,
-			  const struct memory_account *account)
+			  const struct memory_account *account, enum memory_detail detail)
 {
 	const struct memory_reading *reading = &account->reading;
 	terminal_print(terminal, STYLE_BOLD, "Resident memory: %s",
@@ -92,17 +98,18 @@ static void write_account(struct terminal *terminal, const struct profile *profi
 		terminal_print(terminal, STYLE_PLAIN, "; its limit was %s",
 			       format_size(account->kill->limit).text);
 	terminal_newline(terminal);
-	write_parts(terminal, reading);
+	if (detail != MEMORY_NO_PARTS)
+		write_parts(terminal, reading, detail);
 	write_cause(terminal, account);
 }
 
 bool memory_write_text(struct terminal *terminal, const struct profile *profile,
-		       const struct query *query)
+		       const struct query *query, enum memory_detail detail)
 {
 	CLEANUP(memory_accounts_deinit) memory_accounts accounts = { 0 };
 	memory_accounts_init(&accounts, profile, query);
 	if (accounts.count)
-		write_account(terminal, profile, &accounts.items[0]);
+		write_account(terminal, profile, &accounts.items[0], detail);
 	return accounts.count;
 }
 
@@ -114,7 +121,7 @@ bool memory_write_killed(struct terminal *terminal, const struct profile *profil
 	size_t shown = 0;
 	VEC_EACH(account, &accounts)
 		if (account->kill && shown++ < MAX_KILLED_SHOWN)
-			write_account(terminal, profile, account);
+			write_account(terminal, profile, account, MEMORY_ALL_PARTS);
 	return shown;
 }
 

@@ -31,8 +31,11 @@ uint32_t *profile_line_keys(const struct profile *profile)
 	uint32_t *keys = xcalloc(profile->frames.count, sizeof(*keys));
 	for (uint32_t i = 0; i < profile->frames.count; i++) {
 		const struct profile_frame *frame = &profile->frames.items[i];
+		// In code without a name, the address is all that tells one call site from another.
+		uint64_t address =
+			profile->functions.items[frame->function].named ? 0 : frame->address;
 		uint64_t key[] = { (uint64_t)frame->function << 32 | frame->line,
-				   *frame->file ? (uintptr_t)frame->file : 0 };
+				   *frame->file ? (uintptr_t)frame->file : address };
 		bool added;
 		uint32_t line = intern(&lines, key, sizeof(key), &added);
 		if (added)

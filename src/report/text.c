@@ -42,7 +42,8 @@ static void print_cpu_heading(struct terminal *terminal, const struct selection 
 		terminal_print(terminal, STYLE_PLAIN, "%s in ", cpu->is_time ? "" : " events");
 	}
 	terminal_print(terminal, STYLE_PLAIN, "%s sample%s",
-		       figure_of(UNIT_SAMPLES, selection->total).text, selection->total == 1 ? "" : "s");
+		       figure_of(UNIT_SAMPLES, selection->total).text,
+		       selection->total == 1 ? "" : "s");
 	if (*cpu->event && (!cpu->is_time || terminal->width >= FULL_HEADING_COLUMNS))
 		terminal_print(terminal, STYLE_PLAIN, " of %s", cpu->event);
 	if (cpu->frequency_hz && terminal->width >= FULL_HEADING_COLUMNS)
@@ -130,11 +131,12 @@ static void print_lines(struct text_report *text, const struct selection *select
 	CLEANUP(selection_deinit) struct selection blamed = selection_blamed(selection);
 	CLEANUP(table_deinit) struct table table = table_by_line(&blamed);
 	CLEANUP(listing_deinit)
-	struct listing listing =
-		value_listing(selection, is_cpu ? "HOTTEST LINE, WITH ITS LIBRARY CALLS" : "CALL SITE");
+	struct listing listing = value_listing(
+		selection, is_cpu ? "HOTTEST LINE, WITH ITS LIBRARY CALLS" : "CALL SITE");
 	size_t rows = text_rows(text, is_cpu ? DEFAULT_LINE_ROWS : DEFAULT_ROWS);
 	for (size_t i = 0; i < table.count && listing.rows.count < rows; i++) {
-		const struct profile_frame *frame = &text->profile->frames.items[table.items[i].key];
+		const struct profile_frame *frame =
+			&text->profile->frames.items[table.items[i].key];
 		bool is_minor = frame->in_runtime && table.items[i].self <= selection->total / 100;
 		if (!is_cpu || (frame->line && !is_minor))
 			fill_value(listing_add_stack(&listing, table.items[i].stack), selection,
@@ -164,7 +166,8 @@ static void print_tasks(struct text_report *text, const struct selection *select
 			bool by_process)
 {
 	size_t rows = text_rows(text, DEFAULT_TASK_ROWS);
-	CLEANUP(task_rows_deinit) struct task_rows tasks = task_rows_of(selection, by_process, rows);
+	CLEANUP(task_rows_deinit)
+	struct task_rows tasks = task_rows_of(selection, by_process, rows);
 	CLEANUP(listing_deinit)
 	struct listing listing = value_listing(selection, by_process ? "PROCESS" : "THREAD");
 	for (size_t i = 0; i < MIN(tasks.count, rows); i++)
@@ -205,7 +208,7 @@ static struct error *find_functions(const struct profile *profile, const char *t
 	return found ? NULL : refuse_function(profile, typed);
 }
 
-void text_print_remarks(struct text_report *text, const struct remarks *remarks)
+static void print_remarks(struct text_report *text, const struct remarks *remarks)
 {
 	bool any = false;
 	VEC_EACH(remark, remarks)
@@ -283,7 +286,7 @@ static struct error *print_metric(struct text_report *text, const struct report 
 		print_tasks(text, &selection, true);
 		print_tasks(text, &selection, false);
 	}
-	text_print_remarks(text, &remarks);
+	print_remarks(text, &remarks);
 	return NULL;
 }
 

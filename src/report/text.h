@@ -26,8 +26,6 @@ void text_print_total(struct terminal *terminal, const struct selection *selecti
 // " from 1.00 s to 2.00 s", or nothing for the whole run.
 void text_print_span(struct terminal *terminal, const struct selection *selection);
 
-void text_print_remarks(struct text_report *text, const struct remarks *remarks);
-
 // text_overview.c
 
 void text_print_heap_totals(struct terminal *terminal, const struct overview *overview);
@@ -35,7 +33,7 @@ void text_print_overview(struct text_report *text, const struct overview *overvi
 
 // text_chart.c
 
-void text_print_chart(struct text_report *text, const struct selection *live);
+void text_print_chart(struct text_report *text, const struct selection *live, int rows);
 
 // text_tree.c
 

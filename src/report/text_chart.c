@@ -5,7 +5,6 @@
 
 #include <math.h>
 
-#define ROWS 3
 #define MAX_COLUMNS 64
 #define LABEL_COLUMNS 10
 #define STEPS_PER_ROW 8
@@ -14,13 +13,13 @@
 static const char *const bars[STEPS_PER_ROW + 1] = { " ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█" };
 
 static void print_row(struct terminal *terminal, const int64_t *sizes, size_t count,
-		      int64_t highest, int row)
+		      int64_t highest, int row, int rows)
 {
 	size_t blanks = 0;
 	CLEANUP(buf_deinit) struct buf line = { 0 };
 	for (size_t i = 0; i < count; i++) {
 		double height =
-			ceil((double)sizes[i] / (double)highest * ROWS * STEPS_PER_ROW - 0.25);
+			ceil((double)sizes[i] / (double)highest * rows * STEPS_PER_ROW - 0.25);
 		int steps =
 			(int)fmin(fmax(height, sizes[i] > 0) - row * STEPS_PER_ROW, STEPS_PER_ROW);
 		blanks = steps > 0 ? 0 : blanks + 1;
@@ -28,14 +27,14 @@ static void print_row(struct terminal *terminal, const int64_t *sizes, size_t co
 	}
 	line.size -= blanks;
 	terminal_print(terminal, STYLE_DIM, "%*s %s", LABEL_COLUMNS,
-		       row == ROWS - 1 ? format_size(highest).text : "",
-		       row == ROWS - 1 ? "┤" : "│");
+		       row == rows - 1 ? format_size(highest).text : "",
+		       row == rows - 1 ? "┤" : "│");
 	terminal_print(terminal, STYLE_GOOD, "%s", buf_text(&line));
 	if (!row)
 		terminal_print(terminal, STYLE_DIM, "%*s", (int)blanks, "");
 }
 
-void text_print_chart(struct text_report *text, const struct selection *live)
+void text_print_chart(struct text_report *text, const struct selection *live, int rows)
 {
 	size_t levels = 0;
 	VEC_EACH(level, &text->profile->levels)
@@ -48,8 +47,8 @@ void text_print_chart(struct text_report *text, const struct selection *live)
 	timeline_of_heap(live, sizes, count);
 	for (size_t i = 0; i < count; i++)
 		highest = MAX(highest, sizes[i]);
-	for (int row = ROWS - 1; row >= 0; row--) {
-		print_row(terminal, sizes, count, highest, row);
+	for (int row = rows - 1; row >= 0; row--) {
+		print_row(terminal, sizes, count, highest, row, rows);
 		if (!row)
 			terminal_print(terminal, STYLE_DIM, " %s",
 				       format_duration(text->profile->duration_ns).text);

@@ -5,17 +5,13 @@
 #include "report/tables.h"
 #include "report/task_rows.h"
 #include "report/text.h"
+#include "report/text_fit.h"
 
 #include <math.h>
 #include <string.h>
 
-#define ROWS_WHEN_SHARED 6
-#define ROWS_WHEN_ALONE 10
-#define FEWEST_ROWS 4
-#define DEFAULT_HEIGHT 40
+#define DEFAULT_HEIGHT 30
 #define TASKS_BEFORE_MERGING 4
-#define SUSPECT_ROWS 3
-#define OTHER_HEAP_ROWS 3
 #define SMALLEST_MAPPINGS MIB // Every runtime maps a few pages.
 // What is live at the end competes for rows with at least this weight, however small it is.
 #define LEAST_WEIGHT_OF_LIVE 0.15
@@ -53,6 +49,12 @@ static void print_title(struct text_report *text)
 	terminal_print(&text->terminal, STYLE_DIM, "  %s, %s",
 		       format_duration(profile->duration_ns).text, facts);
 	terminal_newline(&text->terminal);
+}
+
+static void print_gap(struct text_report *text, const struct fit *fit)
+{
+	if (fit->amounts[FIT_GAPS])
+		terminal_newline(&text->terminal);
 }
 
 // Goes on to a new line if `columns` more would not fit.
@@ -258,10 +260,10 @@ static void print_call_sites(struct text_report *text, const struct overview *ov
 }
 
 static void add_suspects(struct text_report *text, struct listing *listing,
-			 const struct leak_suspects *suspects, bool names_heap)
+			 const struct leak_suspects *suspects, size_t rows, bool names_heap)
 {
 	bool names_pid = count_pids(text->profile) > 1;
-	for (size_t i = 0; i < MIN(suspects->count, text_rows(text, SUSPECT_ROWS)); i++) {
+	for (size_t i = 0; i < MIN(suspects->count, rows); i++) {
 		const struct leak_suspect *suspect = &suspects->items[i];
 		const struct profile_heap *heap = &text->profile->heaps.items[suspect->heap];
 		struct listing_row *row = listing_add_stack(listing, suspect->stack);
@@ -285,32 +287,34 @@ static void add_suspects(struct text_report *text, struct listing *listing,
 	}
 }
 
-static void print_suspects(struct text_report *text, const struct overview *overview)
+static void print_suspects(struct text_report *text, const struct overview *overview,
+			   const struct fit *fit)
 {
+	size_t rows = fit->amounts[FIT_SUSPECTS];
 	CLEANUP(listing_deinit)
 	struct listing listing = { .profile = text->profile, .headers = { "", "" } };
-	add_suspects(text, &listing, &overview->suspects, false);
+	add_suspects(text, &listing, &overview->suspects, rows, false);
 	VEC_EACH(heap, &overview->other_heaps) {
-		if (listing.rows.count <= text_rows(text, SUSPECT_ROWS))
-			add_suspects(text, &listing, &(*heap)->suspects, true);
+		if (listing.rows.count <= rows)
+			add_suspects(text, &listing, &(*heap)->suspects, rows, true);
 	}
 	if (!listing.rows.count)
 		return;
-	terminal_newline(&text->terminal);
+	print_gap(text, fit);
 	terminal_print(&text->terminal, STYLE_BAD, "Leak suspects");
 	terminal_print(&text->terminal, STYLE_PLAIN, ": live memory that kept rising");
 	terminal_newline(&text->terminal);
 	listing_print(&listing, &text->terminal);
 }
 
-static void print_other_heaps(struct text_report *text, const struct overview *overview)
+static void print_other_heaps(struct text_report *text, const struct overview *overview,
+			      size_t rows)
 {
 	CLEANUP(listing_deinit)
 	struct listing listing = { .profile = text->profile,
 				   .headers = { "OTHER HEAP", "PEAK", "LIVE", NULL },
 				   .name_header = "LARGEST CALL SITE (more with --heaps)" };
-	for (size_t i = 0; i < MIN(overview->other_heaps.count, text_rows(text, OTHER_HEAP_ROWS));
-	     i++) {
+	for (size_t i = 0; i < overview->other_heaps.count && listing.rows.count < rows; i++) {
 		const struct other_heap *heap = overview->other_heaps.items[i];
 		CLEANUP(table_deinit) struct table table = table_by_line(&heap->peak);
 		if (!table.count || (!strcmp(heap->query.heap, "mmap") && overview->has_heap &&
@@ -327,8 +331,9 @@ static void print_other_heaps(struct text_report *text, const struct overview *o
 }
 
 // Functions are ranked with the time that they spend in the runtime, which nobody means to edit.
-static void print_cpu(struct text_report *text, const struct selection *cpu, size_t wanted)
+static void print_cpu(struct text_report *text, const struct selection *cpu, const struct fit *fit)
 {
+	size_t wanted = fit->amounts[FIT_FUNCTIONS];
 	const struct profile *profile = text->profile;
 	CLEANUP(selection_deinit) struct selection blamed = selection_blamed(cpu);
 	CLEANUP(table_deinit) struct table functions = table_by_function(&blamed);
@@ -358,52 +363,74 @@ static void print_cpu(struct text_report *text, const struct selection *cpu, siz
 			row->cells[1] = figure_of_share(libraries, cpu->total);
 		row->cells[2] = figure_of_share(function->total, cpu->total);
 	}
-	terminal_newline(&text->terminal);
+	print_gap(text, fit);
 	text_print_heading(text, cpu);
 	listing_print(&listing, &text->terminal);
-	print_shares(&text->terminal, cpu, true);
-	print_shares(&text->terminal, cpu, false);
+	if (fit->amounts[FIT_SHARES]) {
+		print_shares(&text->terminal, cpu, true);
+		print_shares(&text->terminal, cpu, false);
+	}
 }
 
-static void print_sections(struct text_report *text, const struct overview *overview, size_t rows)
+static void print_remarks(struct text_report *text, const struct remarks *remarks,
+			  const struct fit *fit)
+{
+	CLEANUP(drop_vec) struct remarks shown = { 0 };
+	VEC_EACH(remark, remarks) {
+		if (remark->level == REMARK_DEFINITION)
+			continue;
+		VEC_PUSH(&shown, *remark);
+		if (!fit->amounts[FIT_HINTS])
+			VEC_LAST(&shown).hint = NULL;
+	}
+	if (shown.count)
+		print_gap(text, fit);
+	terminal_print_remarks(&text->terminal, &shown);
+}
+
+static void print_sections(struct text_report *text, const struct overview *overview,
+			   const struct fit *fit)
 {
 	const struct query *query = overview->query;
 	print_title(text);
 	if (overview->has_heap) {
-		terminal_newline(&text->terminal);
+		print_gap(text, fit);
 		text_print_heap_totals(&text->terminal, overview);
 		print_block_counts(&text->terminal, overview);
-		text_print_chart(text, &overview->live);
-		print_call_sites(text, overview, rows);
-		print_shares(&text->terminal, &overview->peak, true);
+		text_print_chart(text, &overview->live, (int)fit->amounts[FIT_CHART]);
+		print_call_sites(text, overview, fit->amounts[FIT_SITES]);
+		if (fit->amounts[FIT_SHARES])
+			print_shares(&text->terminal, &overview->peak, true);
 	}
-	print_other_heaps(text, overview);
-	print_suspects(text, overview);
+	print_other_heaps(text, overview, MAX(fit->amounts[FIT_OTHER_HEAPS], !overview->has_heap));
+	print_suspects(text, overview, fit);
 	if (text->profile->memory.readings.count && !query_splits_processes(query)) {
-		terminal_newline(&text->terminal);
-		memory_write_text(&text->terminal, text->profile, query);
+		print_gap(text, fit);
+		memory_write_text(&text->terminal, text->profile, query,
+				  fit->amounts[FIT_RESIDENT]);
 	}
 	if (overview->has_cpu)
-		print_cpu(text, &overview->cpu, rows);
-	text_print_remarks(text, &overview->remarks);
+		print_cpu(text, &overview->cpu, fit);
+	print_remarks(text, &overview->remarks, fit);
 }
 
-// A trial run counts the lines, and the tables give up rows if they do not fit the screen.
-static size_t rows_that_fit(const struct text_report *text, const struct overview *overview)
+static size_t count_excess_lines(const struct text_report *text, const struct overview *overview,
+				 const struct fit *fit)
 {
-	size_t tables = overview->has_heap && overview->has_cpu ? 2 : 1;
-	size_t rows = tables == 2 ? ROWS_WHEN_SHARED : ROWS_WHEN_ALONE;
 	struct text_report trial = *text;
 	trial.terminal.out = NULL;
-	print_sections(&trial, overview, rows);
+	print_sections(&trial, overview, fit);
 	// The last line is the shell's prompt.
 	size_t height = text->view->height ? text->view->height - 1 : DEFAULT_HEIGHT;
-	size_t excess = trial.terminal.lines - MIN(height, trial.terminal.lines);
-	return rows - MIN((excess + tables - 1) / tables, rows - FEWEST_ROWS);
+	return trial.terminal.lines - MIN(height, trial.terminal.lines);
 }
 
 void text_print_overview(struct text_report *text, const struct overview *overview)
 {
-	print_sections(text, overview,
-		       text->view->top ? text->view->top : rows_that_fit(text, overview));
+	struct fit fit = fit_create(overview->has_heap && overview->has_cpu, text->view->top);
+	for (bool may_shrink = !text->view->top; may_shrink;) {
+		size_t excess = count_excess_lines(text, overview, &fit);
+		may_shrink = excess && fit_shrink(&fit, excess, text->view->height);
+	}
+	print_sections(text, overview, &fit);
 }

@@ -2,6 +2,7 @@
 
 #include "base/buf.h"
 #include "base/file.h"
+#include "image/cfi.h"
 #include "trace/namer.h"
 
 enum {
@@ -130,7 +131,7 @@ static struct frame_name name_locked(struct frame_table *table, const char *text
 	if (!text || !*text)
 		return (struct frame_name){ .number = INTERN_NONE };
 	uint32_t number = intern(&table->names, text, strnlen(text, MAX_NAME_BYTES), NULL);
-	return (struct frame_name){ interner_get(&table->names, number), number };
+	return (struct frame_name){ .text = interner_get(&table->names, number), .number = number };
 }
 
 // A frame has either an image, which will give its name, or a name.
@@ -217,6 +218,15 @@ bool frame_is_own(const struct frame *frame)
 	return frame->module->role == TRACE__FRAME_ROLE__OWN;
 }
 
+// Stripping leaves the unwind tables, which say where each function begins.
+static uint32_t offset_in_function(struct image *image, uint64_t rel_pc)
+{
+	struct cfi_function function;
+	if (!cfi_find(image, rel_pc, &function) || rel_pc - function.start > UINT32_MAX)
+		return 0;
+	return (uint32_t)(rel_pc - function.start);
+}
+
 // The look-up may index the image, so it is made without the lock. Two threads may both make it.
 struct frame_name frame_symbol(struct frame_table *table, const struct frame *frame)
 {
@@ -229,9 +239,11 @@ struct frame_name frame_symbol(struct frame_table *table, const struct frame *fr
 	}
 	struct image_symbol symbol;
 	bool found = image_symbol_at(image, frame->rel_pc, &symbol);
+	uint32_t function_offset = found ? 0 : offset_in_function(image, frame->rel_pc);
 
 	pthread_mutex_lock(&table->mutex);
 	struct frame_name name = name_locked(table, found ? symbol.name : NULL);
+	name.function_offset = function_offset;
 	table->frames.items[frame->number]->name = name;
 	table->frames.items[frame->number]->has_symbol = true;
 	pthread_mutex_unlock(&table->mutex);

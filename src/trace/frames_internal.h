@@ -25,6 +25,7 @@ struct module {
 struct frame_name {
 	const char *text; // NULL if the frame has none.
 	uint32_t number;
+	uint32_t function_offset; // Without a text: how far the frame lies into its function, or 0.
 };
 
 struct frame {

@@ -42,6 +42,7 @@ enum {
 	FRAME_KIND,
 	FRAME_FIELDS,
 	FRAME_ROLE = 1000,
+	FRAME_FUNCTION_OFFSET,
 };
 
 #define FRAME_KIND_KERNEL 2
@@ -296,6 +297,9 @@ static uint32_t resolve_frame(struct stack_reader *reader, struct interned_table
 		.line = frame[FRAME_LINE].value,
 		.role = fields_find(message, FRAME_ROLE).value,
 	};
+	if (!location.name)
+		location.function_offset =
+			MIN(fields_find(message, FRAME_FUNCTION_OFFSET).value, location.address);
 	if (!location.role)
 		location.role = role_of_foreign_frame(reader, &location, frame[FRAME_KIND].value);
 	return intern(&reader->locations, &location, sizeof(location), NULL);

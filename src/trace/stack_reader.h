@@ -39,8 +39,8 @@ struct read_location {
 	uint64_t address;
 	uint32_t module;
 	uint32_t name, file, line;
-	uint32_t role; // A Trace__FrameRole, or 0.
-	uint32_t unused;
+	uint32_t role;		  // A Trace__FrameRole, or 0.
+	uint32_t function_offset; // Without a name: how far the address lies into its function.
 };
 
 struct read_line {

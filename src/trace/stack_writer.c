@@ -98,10 +98,12 @@ static uint64_t frame_id(struct stack_writer *writer, const struct frame *frame)
 		return id;
 	Trace__Frame message = TRACE__FRAME__INIT;
 	PB_SET(&message, iid, id);
-	PB_SET(&message, function_name_id, name_id(writer, frame_symbol(writer->table, frame)));
+	struct frame_name name = frame_symbol(writer->table, frame);
+	PB_SET(&message, function_name_id, name_id(writer, name));
 	PB_SET(&message, mapping_id, module_id(writer, frame->module));
 	PB_SET(&message, rel_pc, frame->rel_pc);
 	PB_SET_NONZERO(&message, cairn_role, frame->module->role);
+	PB_SET_NONZERO(&message, cairn_function_offset, name.function_offset);
 	wire_message(&writer->definitions, FIELD_FRAMES, &message.base);
 	VEC_PUSH(&writer->uncommitted, frame);
 	return id;

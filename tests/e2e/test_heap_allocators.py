@@ -67,6 +67,13 @@ def test_an_allocator_inside_the_executable_is_explained(cairn, program, archive
         assert "link the allocator as a shared library" in text
 
 
+@pytest.mark.parametrize("flags", [(), ("-DBY_DLSYM",)])
+def test_a_malloc_that_only_wraps_glibcs_is_no_allocator(cairn, program, flags):
+    subject = program("malloc_wrapper.c", "-fno-builtin", *flags)
+    assert "statically linked" not in cairn.record("--heap", "--", subject).stderr
+    assert cairn.total("live", "hold") == 1000000
+
+
 def fill_redis(keys):
     """Each value takes a block of 10,000 bytes and a header."""
     with socket.socket(socket.AF_UNIX) as connection:

@@ -90,6 +90,21 @@ def test_a_stripped_program_gets_addresses_and_advice(cairn):
     assert "no symbols for subject" in report and "cairn symbolize cairn.pftrace" in report
 
 
+def test_stripped_code_is_grouped_by_function_and_keeps_its_call_sites(cairn, program):
+    whole = program("two_call_sites.c")
+    run(["strip", "-o", "subject", whole])
+    record(cairn)
+    start = next(int(line.split()[0], 16) for line in run(["nm", whole]).stdout.splitlines()
+                 if line.endswith(" hold"))
+    name = f"subject+{start:#x}"
+    assert [value for stack, value in cairn.folded("live").items()
+            if stack.endswith(name)] == [500000]
+    sites = [site for site in cairn.json("live")["call_sites"] if site["function"] == name]
+    places = run(["addr2line", "-se", whole, *(site["address"] for site in sites)]).stdout
+    assert places.split() == ["two_call_sites.c:8", "two_call_sites.c:9"]
+    assert f"{name}  at {sites[0]['address']}" in cairn.report()
+
+
 @pytest.mark.parametrize("place, build_id", [("subject.debug", "sha1"), (".debug/other", "sha1"),
                                              ("subject.debug", "none")])
 def test_a_debug_link_is_followed_only_to_the_same_build(cairn, place, build_id):

@@ -1,9 +1,12 @@
 """What `cairn report` prints for people."""
+import fcntl
 import json
 import os
 import pty
 import re
+import struct
 import subprocess
+import termios
 from pathlib import Path
 
 import pytest
@@ -19,8 +22,9 @@ def save_heap(*rows, interval=1):
     trace.save()
 
 
-def on_terminal(cairn, *arguments, **environment):
+def on_terminal(cairn, *arguments, size=(0, 0), **environment):
     reader, writer = pty.openpty()
+    fcntl.ioctl(writer, termios.TIOCSWINSZ, struct.pack("4H", *size, 0, 0))
     with subprocess.Popen([cairn.path, "report", *arguments], stdout=writer,
                           env={**os.environ, "TERM": "xterm", **environment}):
         os.close(writer)
@@ -58,9 +62,14 @@ def test_a_busy_overview_fits_one_screen(cairn):
         cpu.samples(1, ["main", name], 3, tid=tid)
     trace.save()
     lines = cairn.report(env={"COLUMNS": 80}).splitlines()
-    assert len(lines) <= 32 and max(map(len, lines)) <= 80
-    text = "\n".join(lines)
-    assert all(part in text for part in ["peak 472 MiB", "█", "Leak suspects", "CPU: 177 ms"])
+    assert len(lines) <= 30 and max(map(len, lines)) <= 80
+    parts = ["peak 472 MiB", "handler.h:", "Leak suspects", "CPU: 177 ms"]
+    assert all(part in "\n".join(lines) for part in [*parts, "█"])
+    for height in 14, 18, 24, 28, 50:
+        text = on_terminal(cairn, size=(height, 80), NO_COLOR="1", COLUMNS="")
+        assert min(height - 6, 25) <= len(text.splitlines()) < height
+        assert all(part in text for part in parts)
+    assert len(on_terminal(cairn, "--top", "20", size=(24, 80)).splitlines()) > 60
 
 
 def test_leak_suspects(cairn):
