@@ -42,40 +42,54 @@ static const char *library_path = "";
 static struct wire_contact contact; // Of the session; no addresses if there is none to pass on.
 static struct session *mapped;	    // Unlike this_process.session, a forked child still has this.
 
-// Handlers must not run in the middle of a change: one might fork, or jump out of it.
+// Work that records no allocation and that no handler interrupts: one might fork, or jump out of
+// it.
+struct seclusion {
+	int saved_errno;
+	bool signals_blocked;
+	uint64_t saved_signals;
+	struct allocator_guard guard;
+};
+
+static struct seclusion seclude(void)
+{
+	struct seclusion seclusion = { .saved_errno = errno };
+	// A program may rely on SIGSYS to emulate calls that its filter traps.
+	uint64_t signals = ~(UINT64_C(1) << (SIGSYS - 1));
+	seclusion.signals_blocked = sandbox_allows(SYS_rt_sigprocmask) &&
+				    RAW_SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &signals,
+						&seclusion.saved_signals, sizeof(signals)) == 0;
+	seclusion.guard = allocator_enter();
+	return seclusion;
+}
+
+static void end_seclusion(struct seclusion *seclusion)
+{
+	allocator_leave(&seclusion->guard);
+	errno = seclusion->saved_errno;
+	if (seclusion->signals_blocked)
+		RAW_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &seclusion->saved_signals, NULL,
+			    sizeof(uint64_t));
+}
+
 struct change {
 	bool owned;
-	int saved_errno;
-	uint64_t saved_signals;
-	bool signals_blocked;
-	struct allocator_guard guard;
+	struct seclusion seclusion;
 };
 
 static void end_change(struct change *change)
 {
 	if (!change->owned)
 		return;
-	allocator_leave(&change->guard);
 	this_process.changing = false;
-	if (change->signals_blocked)
-		RAW_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &change->saved_signals, NULL,
-			    sizeof(uint64_t));
-	errno = change->saved_errno;
+	end_seclusion(&change->seclusion);
 }
 
 static struct change begin_change(void)
 {
-	struct change change = { .saved_errno = errno };
-	// A program may rely on SIGSYS to emulate calls that its filter traps.
-	uint64_t signals = ~(UINT64_C(1) << (SIGSYS - 1));
 	if (atomic_exchange(&this_process.changing, true))
-		return change;
-	change.owned = true;
-	change.signals_blocked = sandbox_allows(SYS_rt_sigprocmask) &&
-				 RAW_SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &signals,
-					     &change.saved_signals, sizeof(signals)) == 0;
-	change.guard = allocator_enter();
-	return change;
+		return (struct change){ .owned = false };
+	return (struct change){ .owned = true, .seclusion = seclude() };
 }
 
 static void leave_session(void)
@@ -266,13 +280,11 @@ static void serve_requests(struct session *session, uint32_t wanted)
 	uint32_t requests = atomic_fetch_and(&session->ring.control->requests, ~wanted) & wanted;
 	if (!requests)
 		return;
-	int saved_errno = errno;
-	struct allocator_guard guard = allocator_enter();
+	struct seclusion seclusion = seclude();
 	if (requests & WIRE_REQUEST_FORGET_STACKS)
 		samples_forget_stacks(session);
 	CALL_EXTENSIONS(request, session, requests);
-	allocator_leave(&guard);
-	errno = saved_errno;
+	end_seclusion(&seclusion);
 }
 
 static void catch_up(void)

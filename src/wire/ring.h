@@ -32,7 +32,8 @@ enum client_error {
 };
 
 struct ring_reply {
-	_Atomic uint32_t state; // 0 if free, the ticket while a thread waits, then ticket + 1.
+	_Atomic uint32_t state;	     // 0 if free, the ticket while a thread waits, then ticket + 1.
+	_Atomic uint32_t held_at_ms; // When its thread last showed that it still waits.
 	_Atomic uint64_t value;
 };
 
@@ -59,6 +60,7 @@ struct ring_control {
 	_Atomic uint64_t missed_at_us;
 	_Atomic uint32_t error;	       // enum client_error
 	_Atomic uint64_t full_waits;   // Times that a writer found the ring full.
+	_Atomic uint64_t wait_slices;  // Moves for as long as any writer waits for anything.
 	_Atomic uint64_t blocked_us;   // Time that writers spent waiting for room.
 	_Atomic uint64_t lost_samples; // CPU samples dropped because the ring was full.
 	struct ring_reply replies[RING_REPLY_SLOTS];

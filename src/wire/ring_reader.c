@@ -1,6 +1,9 @@
 // A claim that is unfinished when the reader reaches it becomes a hole. Its bytes stay its
 // writer's: `limit` stops short of them on the next lap, and the reader then moves `head` across
 // them itself. Holes are looked at again before each record is handed out.
+//
+// A signal handler that jumps out of a hook leaves a hole for good, which looks just like that of a
+// parked writer. So holes are given up only when they have brought a running program to a halt.
 #include "wire/ring_reader.h"
 
 #include <fcntl.h>
@@ -9,12 +12,17 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/macros.h"
 #include "wire/futex.h"
 #include "wire/shared_file.h"
 
+#define LONGEST_STALL_NS (200 * NS_PER_MS)
+#define LONGEST_STALL_STEP_NS (50 * NS_PER_MS)
+
 enum {
-	WORD = sizeof(uint64_t)
+	WORD = sizeof(uint64_t),
+	MAX_NEW_HOLES = RING_MAX_HOLES / 2, // The rest are kept for splitting.
 };
 
 int ring_reader_init(struct ring_reader *reader, uint64_t size, int *fd_ret)
@@ -172,21 +180,76 @@ static void release_room(struct ring_reader *reader)
 		futex_wake_all(&control->room_wanted);
 }
 
-// With all else read and writers nearing the oldest hole, claims the next lap's copy of that hole
-// on its writer's behalf, so that the others can go on behind it.
-static void step_over_holes(struct ring_reader *reader)
+struct gap {
+	uint64_t bytes;
+	uint32_t holes_before;
+};
+
+// The longest stretch of the ring that has no hole. There must be a hole.
+static struct gap widest_gap(const struct ring_reader *reader)
 {
-	for (uint32_t left = reader->hole_count; left; left--) {
+	const struct ring_hole *holes = reader->holes;
+	uint32_t count = reader->hole_count;
+	struct gap widest = { holes[0].start + reader->size - holes[count - 1].end, count };
+	for (uint32_t i = 1; i < count; i++) {
+		if (holes[i].start - holes[i - 1].end > widest.bytes)
+			widest = (struct gap){ holes[i].start - holes[i - 1].end, i };
+	}
+	return widest;
+}
+
+// With all else read and writers nearing the oldest hole, claims the next lap's copy of holes on
+// their writers' behalf, so that the others can go on in the widest gap.
+static void step_over_holes(struct ring_reader *reader, struct gap widest)
+{
+	uint64_t room = reader->holes[0].start + reader->size - reader->position;
+	if (room >= MAX(widest.bytes / 2, ring_max_record_bytes(reader->size)))
+		return;
+	for (uint32_t left = widest.holes_before; left; left--) {
 		struct ring_hole hole = { reader->holes[0].start + reader->size,
 					  reader->holes[0].end + reader->size };
 		uint64_t head = reader->position;
-		if (hole.start - head >= reader->size / 2 ||
-		    !atomic_compare_exchange_strong(&reader->control->head, &head, hole.end))
+		if (!atomic_compare_exchange_strong(&reader->control->head, &head, hole.end))
 			return;
 		remove_hole(reader, 0);
 		reader->holes[reader->hole_count++] = hole;
 		reader->position = reader->head = hole.end;
 	}
+}
+
+// Should a writer come back after all, it damages the ring, but not the program.
+static void give_up_holes(struct ring_reader *reader)
+{
+	for (uint32_t i = 0; i < reader->hole_count; i++) {
+		for (uint64_t at = reader->holes[i].start; at < reader->holes[i].end; at += WORD)
+			atomic_store_explicit(word_at(reader, at), 0, memory_order_relaxed);
+	}
+	reader->hole_count = 0;
+}
+
+// Counts only time in which the program shows life: a stopped one finishes no record either.
+static bool has_stalled_for_long(struct ring_reader *reader)
+{
+	uint64_t activity =
+		atomic_load(&reader->control->head) + atomic_load(&reader->control->wait_slices);
+	if (activity == reader->last_activity)
+		return false;
+	uint64_t now = monotonic_ns();
+	reader->stalled_ns += MIN(now - reader->last_activity_ns, LONGEST_STALL_STEP_NS);
+	reader->last_activity = activity;
+	reader->last_activity_ns = now;
+	return reader->stalled_ns >= LONGEST_STALL_NS;
+}
+
+static void get_around_holes(struct ring_reader *reader)
+{
+	struct gap widest = widest_gap(reader);
+	bool choked = reader->hole_count >= MAX_NEW_HOLES ||
+		      widest.bytes < ring_max_record_bytes(reader->size);
+	if (choked && has_stalled_for_long(reader))
+		give_up_holes(reader);
+	else
+		step_over_holes(reader, widest);
 }
 
 static bool refresh_head(struct ring_reader *reader)
@@ -222,9 +285,11 @@ static enum ring_status read_next(struct ring_reader *reader, union record *reco
 			reader->position = end;
 			return take_record(reader, position, header, record);
 		}
-		// Half the holes are kept for splitting.
-		if (reader->hole_count >= RING_MAX_HOLES / 2)
-			return RING_EMPTY;
+		if (reader->hole_count >= MAX_NEW_HOLES) {
+			if (!reader->closed)
+				return RING_EMPTY;
+			give_up_holes(reader);
+		}
 		if (end > position)
 			reader->holes[reader->hole_count++] = (struct ring_hole){ position, end };
 		reader->position = end;
@@ -235,11 +300,14 @@ enum ring_status ring_read(struct ring_reader *reader, union record *record)
 {
 	enum ring_status status = read_next(reader, record);
 	if (UNLIKELY(status == RING_EMPTY)) {
-		step_over_holes(reader);
+		if (reader->hole_count)
+			get_around_holes(reader);
 		release_room(reader);
-	} else if (UNLIKELY(reader->position - reader->released >= reader->size / 8)) {
-		release_room(reader);
+		return status;
 	}
+	reader->stalled_ns = 0;
+	if (UNLIKELY(reader->position - reader->released >= reader->size / 8))
+		release_room(reader);
 	return status;
 }
 
@@ -270,6 +338,7 @@ void ring_beat(struct ring_reader *reader)
 void ring_close(struct ring_reader *reader)
 {
 	struct ring_control *control = reader->control;
+	reader->closed = true;
 	atomic_store(&control->open, 0);
 	if (atomic_exchange(&control->room_wanted, 0))
 		futex_wake_all(&control->room_wanted);

@@ -3,7 +3,7 @@
 // Records come in the order of their claims, except that one whose writer is held up (preempted,
 // or parked by a signal) is passed over, and comes once it is finished, ahead of all that its
 // thread does later. That is always a valid order, and a stuck thread never stalls the others.
-// Records left unfinished by exit or exec simply never come.
+// Records left unfinished by exit, exec or longjmp simply never come.
 #pragma once
 
 #include "wire/ring.h"
@@ -27,6 +27,9 @@ struct ring_reader {
 	uint64_t head;	   // The last value of control->head that was seen and checked.
 	uint64_t limit;	   // What was last stored in control->limit.
 	uint64_t released; // The position at that time.
+	// How long holes have kept all records back, and the last sign of life from a writer.
+	uint64_t stalled_ns, last_activity, last_activity_ns;
+	bool closed;
 	uint32_t hole_count;
 	struct ring_hole holes[RING_MAX_HOLES]; // Claimed and passed over, oldest first.
 };

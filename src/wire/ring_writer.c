@@ -76,6 +76,7 @@ static bool wait_a_while(struct wait *wait, _Atomic uint32_t *word, uint32_t exp
 	if (wait->timeout_us)
 		slice_us = MIN(slice_us, wait->timeout_us - wait->waited_us);
 
+	atomic_fetch_add_explicit(&writer->control->wait_slices, 1, memory_order_relaxed);
 	uint32_t heartbeat = atomic_load(&writer->control->heartbeat);
 	uint64_t start = now_us();
 	futex_wait(word, expected, (int64_t)slice_us);
@@ -117,25 +118,48 @@ bool ring_wait_for_room(const struct ring_writer *writer, uint64_t words)
 	return ring_is_open(writer);
 }
 
+static uint32_t now_ms(void)
+{
+	return (uint32_t)(now_us() / 1000);
+}
+
+// A signal handler may have jumped out of the wait.
+static bool is_deserted(const struct ring_writer *writer, const struct ring_reply *reply)
+{
+	uint32_t held_at_ms = atomic_load(&reply->held_at_ms);
+	return now_ms() - held_at_ms > writer->config.patience_ms;
+}
+
 uint32_t ring_take_ticket(const struct ring_writer *writer)
 {
 	struct ring_control *control = writer->control;
 	struct wait wait = { .writer = writer, .timeout_us = writer->config.answer_timeout_us };
 	for (unsigned tries = 1;; tries++) {
-		uint32_t ticket = atomic_fetch_add(&control->next_ticket, 1) * 2, state = 0;
+		uint32_t ticket = atomic_fetch_add(&control->next_ticket, 1) * 2;
 		struct ring_reply *reply = ring_reply_for(control, ticket);
-		if (ticket && atomic_compare_exchange_strong(&reply->state, &state, ticket))
-			return ticket;
-		if (tries % RING_REPLY_SLOTS == 0 &&
+		uint32_t state = atomic_load(&reply->state);
+		if (ticket &&
+		    (!state || (tries > RING_REPLY_SLOTS && is_deserted(writer, reply)))) {
+			atomic_store(&reply->held_at_ms, now_ms());
+			if (atomic_compare_exchange_strong(&reply->state, &state, ticket))
+				return ticket;
+		}
+		if (tries % RING_REPLY_SLOTS == 0 && tries > RING_REPLY_SLOTS &&
 		    !wait_a_while(&wait, &reply->state, state, TICKET_RETRY_US))
 			return 0;
 	}
 }
 
+// Fails if the slot is in another state, as when another thread has taken it for deserted.
+static bool free_reply(struct ring_reply *reply, uint32_t state)
+{
+	return atomic_compare_exchange_strong(&reply->state, &state, 0);
+}
+
 void ring_drop_ticket(const struct ring_writer *writer, uint32_t ticket)
 {
 	if (ticket)
-		atomic_store(&ring_reply_for(writer->control, ticket)->state, 0);
+		free_reply(ring_reply_for(writer->control, ticket), ticket);
 }
 
 bool ring_await(const struct ring_writer *writer, uint32_t ticket, uint64_t *answer_ret)
@@ -145,12 +169,13 @@ bool ring_await(const struct ring_writer *writer, uint32_t ticket, uint64_t *ans
 	doorbell_ring(writer->doorbell);
 	while (atomic_load(&reply->state) == ticket && !is_known_silent(writer) &&
 	       wait_a_while(&wait, &reply->state, ticket, SLICE_US))
-		continue;
+		atomic_store(&reply->held_at_ms, now_ms());
 	// If this withdraws the ticket, ring_answer() will know that the thread has moved on.
-	uint32_t state = ticket;
-	if (atomic_compare_exchange_strong(&reply->state, &state, 0) || state != ticket + 1)
+	if (free_reply(reply, ticket))
 		return false;
-	*answer_ret = atomic_load(&reply->value);
-	ring_drop_ticket(writer, ticket);
+	uint64_t answer = atomic_load(&reply->value);
+	if (!free_reply(reply, ticket + 1))
+		return false;
+	*answer_ret = answer;
 	return true;
 }

@@ -78,6 +78,14 @@ def test_python_is_told_about_its_small_objects(cairn):
     assert not cairn.record("-q", "--heap", *command, env={"PYTHONMALLOC": "malloc"}).stderr
 
 
+@pytest.mark.parametrize("entry, is_python", [("Py_BytesMain", True), ("Py_Initialize", False)])
+def test_linking_libpython_does_not_make_a_program_python(cairn, entry, is_python):
+    run(["cc", "-shared", "-o", "libpython3.so", "-xc", "-"], input=f"void {entry}(void) {{}}")
+    run(["cc", "-o", "user", "-xc", "-", "-L.", "-lpython3", "-Wl,-rpath,$ORIGIN"],
+        input=f"void {entry}(void); int main(void) {{ {entry}(); }}")
+    assert ("CPython" in cairn.record("-q", "--heap", "./user").stderr) == is_python
+
+
 def test_cairn_works_from_a_path_that_ld_preload_cannot_hold(cairn, program):
     os.mkdir("my tools:1")
     for path in cairn.path, cairn.library:

@@ -99,6 +99,76 @@ static void test_writers_parked_before_their_headers_resume_in_any_order(void **
 	assert_int_equal(ring->reader.hole_count, 0);
 }
 
+// Does what a waiting writer and the engine do between them.
+static struct ring_claim claim_in_turns(struct test_ring *ring, uint16_t frames)
+{
+	struct ring_claim claim;
+	while (!ring_try_claim(&ring->writer, TEST_RECORD_WORDS + frames, &claim)) {
+		ring->reader.control->wait_slices++;
+		expect_empty(ring);
+	}
+	return claim;
+}
+
+static void pass_record(struct test_ring *ring, uint64_t value, uint16_t frames)
+{
+	struct ring_claim claim = claim_in_turns(ring, frames);
+	test_ring_finish(&claim, value, frames);
+	while (ring_read(&ring->reader, &ring->record) == RING_EMPTY)
+		ring->reader.control->wait_slices++;
+	assert_int_equal(ring->record.alloc.address, value);
+	assert_true(test_record_is_intact(&ring->record));
+}
+
+static void test_claims_that_are_never_finished_do_not_stop_the_ring(void **state)
+{
+	(void)state;
+	static const struct {
+		uint64_t ring_bytes, claims;
+	} cases[] = { { RING_MIN_BYTES, 8 }, { 8 * MIB, RING_MAX_HOLES } };
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct test_ring *ring =
+			test_ring_create((struct wire_config){ .ring_bytes = cases[i].ring_bytes });
+		for (uint64_t claims = 0; claims < cases[i].claims; claims++) {
+			struct ring_claim deserted = claim_in_turns(ring, 0);
+			ring_put(&deserted, claims);
+			for (uint64_t value = 0; value < 7; value++)
+				pass_record(ring, value, 200);
+		}
+		test_ring_destroy(ring);
+	}
+}
+
+static void test_holes_of_a_stopped_program_last_until_the_ring_is_closed(void **state)
+{
+	struct test_ring *ring = *state;
+	struct ring_claim parked;
+	for (int i = 0; i < RING_MAX_HOLES; i++)
+		assert_true(ring_claim(&ring->writer, 2, &parked));
+	assert_true(test_ring_write(ring, 1, 0));
+	expect_empty(ring);
+	uint64_t stalled_ns = ring->reader.stalled_ns;
+	expect_empty(ring);
+	assert_int_equal(ring->reader.stalled_ns, stalled_ns);
+	ring_close(&ring->reader);
+	expect_record(ring, 1);
+}
+
+static void test_deserted_tickets_are_taken_over(void **state)
+{
+	struct test_ring *ring = *state;
+	uint32_t first = ring_take_ticket(&ring->writer);
+	assert_true(ring_answer(&ring->reader, first, 1));
+	for (int i = 1; i < RING_REPLY_SLOTS; i++)
+		assert_true(ring_take_ticket(&ring->writer));
+	ring_reply_for(ring->reader.control, first)->held_at_ms -= 2 * WIRE_DEFAULT_PATIENCE_MS;
+	uint32_t ticket = ring_take_ticket(&ring->writer);
+	assert_true(ring_answer(&ring->reader, ticket, 2));
+	uint64_t answer = 0;
+	assert_true(ring_await(&ring->writer, ticket, &answer));
+	assert_int_equal(answer, 2);
+}
+
 static void test_full_ring_ends_the_profile_when_it_may_not_block(void **state)
 {
 	struct test_ring *ring = *state;
@@ -196,6 +266,9 @@ int main(void)
 		RING_TEST(test_full_ring_ends_the_profile_when_it_may_not_block),
 		RING_TEST(test_doorbell_rings_once_at_a_quarter),
 		RING_TEST(test_answer_reaches_only_a_thread_that_still_waits),
+		RING_TEST(test_holes_of_a_stopped_program_last_until_the_ring_is_closed),
+		RING_TEST(test_deserted_tickets_are_taken_over),
+		cmocka_unit_test(test_claims_that_are_never_finished_do_not_stop_the_ring),
 		cmocka_unit_test(test_sizes_are_rounded_and_capped),
 		cmocka_unit_test(test_blocked_writer_gives_up),
 		cmocka_unit_test(test_damage_is_noticed),
