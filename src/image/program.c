@@ -145,9 +145,10 @@ static bool has_own_allocator(const struct elf_file *file)
 	       table_defines(symbol_table_full(file), entries);
 }
 
+// The interpreter itself. Programs such as perf and gdb link libpython, and may never use it.
 static bool is_cpython(const struct elf_file *file)
 {
-	return needs_library(file, LIST("libpython3")) ||
+	return imports(file, LIST("Py_BytesMain", "Py_Main", "Py_RunMain")) ||
 	       table_defines(symbol_table_dynamic(file), LIST("PyObject_Malloc"));
 }
 
