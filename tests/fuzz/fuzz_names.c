@@ -2,6 +2,7 @@
 #include "image/dwarf_package.h"
 #include "image/names.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define STEP_BYTES 16
