@@ -87,7 +87,9 @@ static struct error *use_thread(struct attempt *attempt, bool has_filter, struct
 						attempt->round >= ROUNDS_WITHOUT_STEPPING);
 	if (attempt->last_hazard != HAZARD_NONE || tracee->signal_to_pass)
 		return no_safe_point(attempt);
-	int errnum = tracee_prepare(tracee, attempt->target.signal_return);
+	// A filter might not let it send one.
+	uint64_t spare_signals = has_filter ? 0 : thread_spare_signals(tracee->tid);
+	int errnum = tracee_prepare(tracee, attempt->target.signal_return, spare_signals);
 	if (errnum == EAGAIN || errnum == EFAULT || errnum == ESRCH) {
 		attempt->last_hazard = HAZARD_NO_STACK;
 		return no_safe_point(attempt);
@@ -177,6 +179,7 @@ static void *trace(void *data)
 	sigemptyset(&wake);
 	sigaddset(&wake, SIGNAL_WAKE);
 	pthread_sigmask(SIG_UNBLOCK, &wake, NULL);
+	thread_run_promptly(); // At each stop, the process waits for this thread.
 	uint64_t deadline = monotonic_ns() + PATIENCE_NS;
 	struct error *err = try_threads(attempt);
 	while (is_transient(err) && (++attempt->round < MIN_ROUNDS || monotonic_ns() < deadline)) {

@@ -1,7 +1,9 @@
 #include "attach/threads.h"
 
 #include "attach/blocking_calls.h"
+#include "attach/tracee.h"
 
+#include <signal.h>
 #include <sys/syscall.h>
 
 enum rank {
@@ -53,6 +55,15 @@ static enum rank rank_of(pid_t tid)
 bool thread_is_candidate(pid_t tid)
 {
 	return rank_of(tid) != RANK_UNFIT;
+}
+
+uint64_t thread_spare_signals(pid_t tid)
+{
+	CLEANUP(buf_deinit) struct buf status = { 0 };
+	const char *caught =
+		proc_read(tid, "status", &status) ? NULL : proc_find_field(status.data, "SigCgt");
+	return caught ? (SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH)) & ~strtoull(caught, NULL, 16)
+		      : 0;
 }
 
 static bool has_children(pid_t tid)

@@ -11,5 +11,8 @@ int threads_list_candidates(pid_t pid, pid_list *tids);
 // The call that it is blocked in, without a result; number -1 if there is none.
 struct system_call thread_current_call(pid_t tid);
 
+// Of the signals that do nothing by default, a bit for each that has no handler.
+uint64_t thread_spare_signals(pid_t tid);
+
 // Whether the thread is still fit to be stopped.
 bool thread_is_candidate(pid_t tid);

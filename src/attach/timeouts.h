@@ -1,7 +1,8 @@
 // Keeps a stop from making a timer late.
 //
-// epoll_wait() is where event loops wait for their next timer, and the kernel forgets how much of
-// its timeout is left. The scheduler's statistics tell how long the thread has slept.
+// The kernel forgets how much is left of the timeout of epoll_wait(), where event loops wait for
+// their next timer, and of a few more calls. The scheduler's statistics tell how long the thread
+// has slept.
 #pragma once
 
 #include "attach/tracee.h"

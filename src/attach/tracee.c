@@ -2,6 +2,7 @@
 
 #include "attach/blocking_calls.h"
 #include "base/clock.h"
+#include "wire/attach.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -14,7 +15,6 @@
 
 // Longer than the client waits for a welcome.
 #define PATIENCE_NS (20 * NS_PER_S)
-#define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
 // The kernel would reset the handler of a fault that is blocked.
 #define FAULTS                                                                                \
 	(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) | \
@@ -230,7 +230,7 @@ static int write_frame(const struct tracee *tracee, uint64_t address)
 	return tracee_write(tracee, address, frame, sizeof(frame));
 }
 
-int tracee_prepare(struct tracee *tracee, uint64_t trampoline)
+int tracee_prepare(struct tracee *tracee, uint64_t trampoline, uint64_t spare_signals)
 {
 	struct thread_snapshot *own = &tracee->own;
 	int errnum = request(tracee, PTRACE_GETSIGMASK, sizeof(own->blocked_signals),
@@ -242,6 +242,8 @@ int tracee_prepare(struct tracee *tracee, uint64_t trampoline)
 	size_t size = return_frame_vectors(vectors, own);
 	uint64_t top = user_regs_for_unwinding(&own->regs).value[REG_SP] - RED_ZONE_BYTES;
 	tracee->trampoline = trampoline;
+	// A blocked one may be meant for sigwait() or a signalfd.
+	tracee->spare_signal = __builtin_ffsll((long long)(spare_signals & ~own->blocked_signals));
 	tracee->vectors_address = (top - size) & -(uint64_t)RETURN_FRAME_ALIGNMENT;
 	tracee->frame_address = frame_below(tracee->vectors_address);
 	// Peeking makes the main thread's stack grow, which writing does not.
@@ -266,7 +268,9 @@ static int begin_call(struct tracee *tracee, const struct remote_call *call)
 	// them.
 	bool was_borrowed = tracee->is_borrowed;
 	tracee->is_borrowed = tracee->is_lost = true;
-	return was_borrowed ? 0 : block_signals(tracee, ~(FAULTS | SIGNAL_BIT(SIGNAL_SETXID)));
+	uint64_t let_in = FAULTS | SIGNAL_BIT(SIGNAL_SETXID) |
+			  (tracee->spare_signal ? SIGNAL_BIT(tracee->spare_signal) : 0);
+	return was_borrowed ? 0 : block_signals(tracee, ~let_in);
 }
 
 // Leaves the thread at the trampoline, with its first frame.
@@ -283,18 +287,43 @@ static int park(struct tracee *tracee)
 static int abandon_crashed_call(struct tracee *tracee)
 {
 	tracee->signal_to_pass = 0;
+	tracee->is_unwatched = false;
 	park(tracee);
 	return EFAULT;
+}
+
+static void offer_spare_signal(const struct tracee *tracee, const struct system_call *call)
+{
+	if (call->number == SYS_getpid && call->arguments[0] == WATCH_ASK)
+		(void)tracee_write(tracee, call->arguments[1], &tracee->spare_signal,
+				   sizeof(tracee->spare_signal));
+}
+
+static void obey_spare_signal(struct tracee *tracee)
+{
+	struct user_regs_struct regs;
+	if (!tracee->spare_signal || tracee->signal_to_pass != tracee->spare_signal ||
+	    get_regs(tracee, &regs))
+		return;
+	struct system_call call = user_regs_system_call(&regs);
+	uint64_t word = call.number == SYS_tgkill ? call.arguments[3] : 0;
+	if (word != WATCH_PAUSE && word != WATCH_RESUME)
+		return;
+	tracee->is_unwatched = word == WATCH_PAUSE;
+	tracee->signal_to_pass = 0;
 }
 
 static int run_to_system_call(struct tracee *tracee, struct user_regs_struct *regs)
 {
 	for (enum stop stop = STOP_INTERRUPTED; stop != STOP_SYSTEM_CALL;) {
-		int errnum = resume(tracee, PTRACE_SYSCALL, &stop);
+		// In a stopped process, any wait for a lock has to be seen.
+		bool runs_free = tracee->is_unwatched && !tracee->is_stopped_by_signal;
+		int errnum = resume(tracee, runs_free ? PTRACE_CONT : PTRACE_SYSCALL, &stop);
 		if (errnum)
 			return errnum;
 		if (has_faulted(tracee))
 			return abandon_crashed_call(tracee);
+		obey_spare_signal(tracee);
 	}
 	return get_regs(tracee, regs);
 }
@@ -318,6 +347,7 @@ static int watch_system_call(struct tracee *tracee, const struct remote_call *ca
 	if (tracee->is_stopped_by_signal && asked.number == SYS_futex &&
 	    (asked.arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT)
 		return EDEADLK;
+	offer_spare_signal(tracee, &asked);
 	bool is_changed =
 		call->before_system_call && call->before_system_call(call->context, &made);
 	user_regs_set_system_call(regs, &made);

@@ -12,6 +12,8 @@
 
 #include <sys/types.h>
 
+#define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
+
 struct tracee {
 	pid_t tid;
 	bool is_stopped_by_signal;   // The whole process is, and will be again on release.
@@ -24,6 +26,8 @@ struct tracee {
 	bool is_borrowed; // Its registers are not its own.
 	bool is_lost;	  // It is in a call that has not returned, and will find its own way back.
 	int signal_to_pass;
+	int spare_signal; // With which the client pauses and resumes the watching, or 0.
+	bool is_unwatched;
 };
 
 // Stops the thread. A wait is given up when a signal interrupts it after its deadline; the caller
@@ -40,7 +44,8 @@ int tracee_write(const struct tracee *tracee, uint64_t address, const void *byte
 int tracee_step(struct tracee *tracee);
 
 // Prepares for calls: saves the rest of the thread's state, in a frame on its own stack too.
-int tracee_prepare(struct tracee *tracee, uint64_t trampoline);
+// `spare_signals` has a bit for each that the thread may send itself to no effect.
+int tracee_prepare(struct tracee *tracee, uint64_t trampoline, uint64_t spare_signals);
 
 struct remote_call {
 	uint64_t function;

@@ -9,6 +9,9 @@
 // bytes. The caller joins it.
 struct error *thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *data);
 
+// Asks that the calling thread, when it wakes, need not wait behind busy ones.
+void thread_run_promptly(void);
+
 // How many processors this process may run on; at least 1.
 unsigned usable_cpu_count(void);
 

@@ -9,6 +9,7 @@
 #include "client/connect.h"
 #include "client/lifecycle.h"
 #include "client/sandbox.h"
+#include "client/unwatched.h"
 #include "wire/attach.h"
 
 static char preload_path[WIRE_ATTACH_PATH_BYTES];
@@ -42,8 +43,10 @@ static int start_session(const struct wire_attach *message)
 	int socket = reach_engine(message);
 	if (socket < 0)
 		return -socket;
+	struct unwatched stretch = unwatched_begin();
 	int failure = client_connect_socket(socket, 0, HELLO_ATTACHED);
 	RAW_SYSCALL(SYS_close, socket);
+	unwatched_end(&stretch);
 	return failure;
 }
 

@@ -16,6 +16,7 @@
 #include "client/foreign.h"
 #include "client/modules.h"
 #include "client/object_editor.h"
+#include "client/unwatched.h"
 #include "wire/attach.h"
 
 enum {
@@ -159,15 +160,18 @@ static bool redirect_calls(const struct loaded_object *object, void *context)
 	return false;
 }
 
-__attribute__((constructor)) static void redirect(void)
+// It runs before the other constructors, so that the client starts up unwatched.
+__attribute__((constructor(101))) static void redirect(void)
 {
 	if (!redirect_is_wanted())
 		return;
 	int saved_errno = errno;
+	struct unwatched stretch = unwatched_begin();
 	// The client has to be ready first: other threads come to a hook as soon as it is in place.
 	client_session();
 	list_redirections();
 	loaded_objects_each(redirect_definitions, NULL);
 	loaded_objects_each(redirect_calls, NULL);
+	unwatched_end(&stretch);
 	errno = saved_errno;
 }

@@ -7,13 +7,9 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define DEFAULT_READ_PERIOD_MS 100
-#define READER_NICE (-10)
-#define READER_SLICE_NS (200 * NS_PER_US)
 
 struct held {
 	struct cpu_item *item;
@@ -143,29 +139,10 @@ void cpu_reader_settle_losses(struct cpu_reader *reader, size_t ring_index, uint
 	reader->lost[ring_index] = total_lost;
 }
 
-// A small ring fills within milliseconds, so this thread must not wait behind busy ones. Anyone may
-// ask for a short time slice, which since Linux 6.12 lets a waking thread run first.
-static void ask_to_run_promptly(void)
-{
-	struct {
-		uint32_t size, policy;
-		uint64_t flags;
-		int32_t nice;
-		uint32_t priority;
-		uint64_t runtime_ns, deadline_ns, period_ns;
-	} wish = { .size = sizeof(wish), .runtime_ns = READER_SLICE_NS };
-	if (sched_getscheduler(0) != SCHED_OTHER)
-		return;
-	wish.nice = getpriority(PRIO_PROCESS, 0);
-	if (wish.nice == 0 && !setpriority(PRIO_PROCESS, 0, READER_NICE))
-		wish.nice = READER_NICE;
-	syscall(SYS_sched_setattr, 0, &wish, 0);
-}
-
 static void *run(void *data)
 {
 	struct cpu_reader *reader = data;
-	ask_to_run_promptly();
+	thread_run_promptly(); // A small ring fills within milliseconds.
 	CLEANUP(drop_vec) VEC(struct pollfd) fds = { 0 };
 	VEC_PUSH(&fds, (struct pollfd){ .fd = reader->stop_fd, .events = POLLIN });
 	VEC_EACH(ring, reader->rings)

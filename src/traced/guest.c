@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "heap/listener.h"
 #include "heap/service.h"
+#include "image/program.h"
 #include "recording/client_library.h"
 #include "recording/launch.h"
 #include "wire/handshake.h"
@@ -144,6 +145,19 @@ bool guest_is_wanted(const struct guest *guest, const struct config_source *sour
 	return heap_config_matches_command(heap, guest->argument0);
 }
 
+// Says so if the heap will be seen only in part, or not at all.
+static void warn_of_hidden_heap(const struct guest *guest, struct recording *recording)
+{
+	CLEANUP(program_deinit) struct program program = { 0 };
+	if (guest->waiting)
+		program_examine_file(guest->argument0, &program);
+	else
+		program_examine_process(guest->launch.pid, &program);
+	if (program.reason)
+		recording_warn(recording, TRACE__NOTICE_KIND__HEAP_EMPTY, guest->launch.pid,
+			       program_error(&program));
+}
+
 static struct error *record_heap(struct guest *guest, struct heap_config config,
 				 enum recording_entry entry, struct recording *recording)
 {
@@ -154,6 +168,8 @@ static struct error *record_heap(struct guest *guest, struct heap_config config,
 	// Until its exec, the process is cairn itself and must not be entered.
 	config.no_running = guest->waiting;
 	struct error *err = recording_add_heap(recording, &config, entry);
+	if (!err)
+		warn_of_hidden_heap(guest, recording);
 	if (!err && guest->socket >= 0)
 		heap_session_adopt(recording_heap_session(recording), take_fd(&guest->socket),
 				   guest->launch.pid, geteuid(), getegid());

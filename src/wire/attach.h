@@ -16,6 +16,16 @@ enum {
 	WIRE_ATTACH_PATH_BYTES = 1024
 };
 
+// Watching costs two stops for each system call, so the client marks the stretches that are of no
+// interest. It calls getpid(WATCH_ASK, &signal), and the engine may store a signal that the process
+// ignores. The thread then sends itself that with tgkill(), with WATCH_PAUSE as a fourth argument
+// before the stretch and WATCH_RESUME after it. Only a traced thread stops for such a signal.
+enum wire_watch {
+	WATCH_ASK = 0x63616901,
+	WATCH_PAUSE,
+	WATCH_RESUME,
+};
+
 // The entry's argument. The first three members are the same in every version.
 struct wire_attach {
 	uint32_t magic, version;

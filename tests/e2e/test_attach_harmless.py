@@ -3,6 +3,7 @@ import os
 import random
 import re
 import signal
+import struct
 import time
 from pathlib import Path
 
@@ -19,7 +20,8 @@ RELEASED = ["read", "fgetc", "recv", "recv-timeout", "write", "accept", "open", 
             "sem_wait", "wait", "sigtimedwait", "sigsuspend", "pause", "poll", "ppoll", "select",
             "epoll_wait", "epoll_pwait", "handler"]
 SPINS = ["registers", "malloc", "big-malloc", "memcpy", "printf", "loader", "fork"]
-TIMED = ["usleep", "nanosleep", "futex", "poll", "ppoll", "select", "epoll_wait", "epoll_pwait"]
+TIMED = ["usleep", "nanosleep", "futex", "poll", "ppoll", "select", "epoll_wait", "epoll_pwait",
+         "epoll_pwait2", "sigtimedwait"]
 
 
 def start_blocked(spawn, program, *arguments):
@@ -52,14 +54,20 @@ def test_sleeps_are_not_cut_short(cairn, spawn, program):
 
 
 @pytest.mark.skipif(not Path("/proc/self/sched").exists(), reason="needs scheduler statistics")
-def test_an_event_loops_timeout_does_not_start_again(cairn, spawn, program):
+@pytest.mark.parametrize("kind", ["epoll_wait", "epoll_pwait2", "sigtimedwait"])
+def test_a_timeout_does_not_start_again(cairn, spawn, program, kind):
     start = time.monotonic()
-    target = start_blocked(spawn, program, "epoll_wait")
+    target = start_blocked(spawn, program, kind)
 
     def timeout_ms():
         await_state(target.pid, "S")
-        call = wait_until(lambda: Path(f"/proc/{target.pid}/syscall").read_text().split()[4:])
-        return int(call[0], 16)
+        call = wait_until(lambda: Path(f"/proc/{target.pid}/syscall").read_text().split()[3:])
+        argument = int(call[kind != "sigtimedwait"], 16)
+        if kind == "epoll_wait":
+            return argument
+        with open(f"/proc/{target.pid}/mem", "rb", buffering=0) as memory:
+            seconds, nanoseconds = struct.unpack("qq", os.pread(memory.fileno(), 16, argument))
+        return seconds * 1000 + nanoseconds / 1e6
     whole = timeout_ms()
     wait_until(lambda: cairn.record("--heap", "--no-children", "-d", "10ms", "-p", target.pid)
                and timeout_ms() < whole)
@@ -80,6 +88,17 @@ def test_errno_and_dlerror_are_kept(cairn, spawn, program):
     await_state(pid, "S")
     cairn.record("--heap", "-d", "10ms", "-p", pid)
     obey(target, "")
+
+
+@pytest.mark.parametrize("handlers", [["die-of-urg"], ["die-of-urg", "die-of-winch"]])
+def test_no_handler_runs_for_a_signal_of_cairns(cairn, spawn, program, handlers):
+    target = spawn([program("attach_subject.c")])
+    pid = ready_pid(target)
+    obey(target, *handlers)
+    record = start_recording(cairn, spawn, "--heap", "-p", pid)
+    obey(target, "")
+    finish(record)
+    assert cairn.total("live", "leak_directly") == MIB
 
 
 def end_spinner(target):
@@ -167,7 +186,7 @@ def kill_while_it_holds(record, pid, stops):
                                          ("attach_blocked.c", "read"),
                                          ("attach_blocked.c", "sigsuspend")])
 def test_cairn_may_be_killed_while_it_holds_a_thread(cairn, spawn, program, source, way):
-    for stops in random.Random(1).sample(range(1, 200), 8):
+    for stops in random.Random(1).sample(range(1, 60), 8):
         target = spawn([program(source), way])
         pid = ready_pid(target)
         descriptors = descriptor_count(pid)

@@ -75,6 +75,16 @@ def test_it_serves_only_its_program_across_exec_until_that_ends(service, cairn):
     assert cairn.total("live", "hold_blocks") == 30_000
 
 
+def test_an_allocator_inside_the_executable_is_explained(service, cairn, program):
+    subject = program("memory_causes.c", "-l:libjemalloc_pic.a", "-lstdc++", "-lm")
+    recording = service.launch_recording(heap("all: true"))
+    daemon = service.launch_daemon("--wait", "80s", "--", subject, "small")
+    daemon.await_log("allocator statically linked")
+    recording.stop()
+    await_exit(daemon)
+    assert "allocator statically linked" in " ".join(cairn.report().split())
+
+
 def test_an_unclaimed_program_runs_unprofiled(service):
     recording = service.launch_recording(heap("process_cmdline: 'another'")
                                          + stacks_of("target_cmdline: 'another'"))

@@ -122,8 +122,6 @@ static int block_until_released(void)
 		return !sem_wait(semaphore);
 	if (is("wait"))
 		return wait(NULL) > 0;
-	if (is("sigtimedwait"))
-		return sigtimedwait(&wake, NULL, &(struct timespec){ 1000 }) == SIGUSR1;
 	if (is("pause"))
 		return pause() < 0;
 	CHECK(is("sigsuspend"));
@@ -151,6 +149,10 @@ static int block(void)
 		return epoll_wait(poller, &event, 1, timeout_ms);
 	if (is("epoll_pwait"))
 		return epoll_pwait(poller, &event, 1, timeout_ms, &none);
+	if (is("epoll_pwait2"))
+		return epoll_pwait2(poller, &event, 1, &time, &none);
+	if (is("sigtimedwait"))
+		return sigtimedwait(&wake, NULL, &time) == SIGUSR1 ? 1 : errno == EAGAIN ? 0 : -1;
 	if (is("usleep"))
 		return usleep(timeout_ms * 1000);
 	if (is("nanosleep"))

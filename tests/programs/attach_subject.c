@@ -5,6 +5,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
@@ -128,6 +129,10 @@ static void obey(const char *command, char **argv)
 		keep_errors();
 	else if (!strcmp(command, "no-errors"))
 		CHECK(!dlerror());
+	else if (!strcmp(command, "die-of-urg"))
+		signal(SIGURG, _exit);
+	else if (!strcmp(command, "die-of-winch"))
+		signal(SIGWINCH, _exit);
 	else if (!strcmp(command, "fork"))
 		fork_leaker();
 	else if (!strcmp(command, "exec"))
