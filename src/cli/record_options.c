@@ -193,10 +193,13 @@ static struct error *parse_heap_names(struct record_options *options, const char
 				error_create("'%s' is not a list of heap names", text),
 				"write it like libc.malloc,mmap, with at most %d bytes in a name",
 				HEAP_MAX_NAME_LENGTH);
+		name[length] = '\0';
+		// Reports know it by this short name too.
+		char *heap = xstrdup(strcmp(name, "malloc") ? name : "libc.malloc");
 		if (exclude) {
-			VEC_PUSH(&options->excluded_heaps, xstrndup(name, length));
+			VEC_PUSH(&options->excluded_heaps, heap);
 		} else {
-			VEC_PUSH(&options->heaps, xstrndup(name, length));
+			VEC_PUSH(&options->heaps, heap);
 			VEC_PUSH(&options->heap_intervals, interval);
 		}
 	}

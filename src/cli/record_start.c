@@ -114,7 +114,7 @@ static struct error *start_heap(struct starter *starter, const struct config_sou
 static void note_start(const struct record_plan *plan, struct recording *recording)
 {
 	const char *sources[4] = { 0 };
-	struct notes_setting settings[3] = { 0 };
+	struct notes_setting settings[4] = { 0 };
 	size_t source_count = 0, setting_count = 0;
 	if (record_plan_has(plan, CONFIG_HEAP) && (plan->options->heap || !plan->options->cpu)) {
 		sources[source_count++] = "heap";
@@ -128,6 +128,11 @@ static void note_start(const struct record_plan *plan, struct recording *recordi
 	struct short_text duration = format_duration(plan->options->duration_ns);
 	if (plan->options->duration_ns)
 		settings[setting_count++] = (struct notes_setting){ "duration", duration.text };
+	CLEANUP(buf_deinit) struct buf heaps = { 0 };
+	VEC_EACH(name, &plan->options->heaps)
+		buf_printf(&heaps, "%s%s", heaps.size ? "," : "", *name);
+	if (heaps.size)
+		settings[setting_count++] = (struct notes_setting){ "heaps", buf_text(&heaps) };
 	notes_start(recording_notes(recording), plan->options->command, sources, settings);
 }
 

@@ -192,7 +192,10 @@ struct error *report_options_limit(const struct report_options *options, struct 
 	if (strchr(text, '%'))
 		return error_hint(error_create("--fail-over: a percentage needs two recordings"),
 				  "use cairn diff OLD NEW, or give a limit such as 10M");
-	if (unit == UNIT_SAMPLES && text[strspn(text, "0123456789 ")]) {
+	// 10m is ten minutes, but 10M and 10k are numbers of samples.
+	const char *suffix = text + strspn(text, "0123456789. ");
+	if (unit == UNIT_SAMPLES &&
+	    (*suffix ? !strchr("kKMG", *suffix) : strchr(text, '.') != NULL)) {
 		ret->is_time = true;
 		return error_wrap(parse_duration(text, &ret->cpu_ns), "--fail-over");
 	}

@@ -74,6 +74,14 @@ static bool counts_time(const struct field *timebase)
 	       (!counter || counter == COUNTER_CPU_CLOCK || counter == COUNTER_TASK_CLOCK);
 }
 
+static void choose_event(struct profile_cpu *cpu, const struct sequence *sequence)
+{
+	cpu->event = sequence->event;
+	cpu->is_time = sequence->counts_time;
+	cpu->frequency_hz = sequence->frequency_hz;
+	cpu->kernel_excluded = sequence->kernel_excluded;
+}
+
 void load_cpu_defaults(struct loader *loader, struct sequence *sequence,
 		       const struct field *message)
 {
@@ -94,23 +102,37 @@ void load_cpu_defaults(struct loader *loader, struct sequence *sequence,
 	else if (is_time && frequency)
 		sequence->period = NS_PER_S / frequency;
 
+	sequence->counts_time = is_time;
+	sequence->frequency_hz = frequency;
+	sequence->kernel_excluded = setup[SETUP_KERNEL_EXCLUDED].value != 0;
+
 	struct profile_cpu *cpu = &loader->profile->cpu;
 	cpu->recorded = true;
-	if (!*cpu->event) {
-		cpu->event = sequence->event;
-		cpu->is_time = is_time;
-		cpu->frequency_hz = frequency;
-	}
+	if (!*cpu->event)
+		choose_event(cpu, sequence);
 	if (!strcmp(cpu->event, sequence->event))
-		cpu->kernel_excluded |= setup[SETUP_KERNEL_EXCLUDED].value != 0;
+		cpu->kernel_excluded |= sequence->kernel_excluded;
+}
+
+// An event that has only been counted gives way to one with stacks.
+static bool is_event_shown(struct loader *loader, const struct sequence *sequence, bool has_stack)
+{
+	struct profile *profile = loader->profile;
+	if (!sequence->event || !strcmp(sequence->event, profile->cpu.event))
+		return true;
+	if (!has_stack || loader->has_cpu_stacks)
+		return false;
+	profile->cpu.of_other_events += profile->cpu.without_stack;
+	profile->cpu.without_stack = profile->cpu_samples.count = 0;
+	choose_event(&profile->cpu, sequence);
+	return true;
 }
 
 static void add_sample(struct loader *loader, struct sequence *sequence, const struct field *sample,
 		       const struct field *detail, uint64_t time_ns)
 {
 	loader->profile->cpu.without_stack += !sample[SAMPLE_CALLSTACK].number;
-	if (!sample[SAMPLE_PID].number && !sample[SAMPLE_CALLSTACK].number)
-		return;
+	loader->has_cpu_stacks |= sample[SAMPLE_CALLSTACK].number != 0;
 	uint64_t weight = MIN(fields_find(detail, DETAIL_WEIGHT).value, UINT32_MAX);
 	uint64_t events = fields_find(detail, DETAIL_EVENTS).value;
 	weight = MAX(weight, 1);
@@ -137,6 +159,13 @@ static void add_sample(struct loader *loader, struct sequence *sequence, const s
 	load_history_bound_samples(loader);
 }
 
+static bool is_reading(const struct field *sample)
+{
+	return !sample[SAMPLE_PID].number && !sample[SAMPLE_CALLSTACK].number &&
+	       !sample[SAMPLE_RECORDS_LOST].number && !sample[SAMPLE_SKIP_REASON].number &&
+	       !sample[SAMPLE_PRODUCER_EVENT].number;
+}
+
 void load_cpu_sample(struct loader *loader, struct sequence *sequence, const struct field *message,
 		     uint64_t time_ns)
 {
@@ -151,7 +180,9 @@ void load_cpu_sample(struct loader *loader, struct sequence *sequence, const str
 	}
 	if (fields.malformed)
 		loader->profile->damaged_records++;
-	else if (sequence->event && strcmp(sequence->event, cpu->event) != 0)
+	else if (is_reading(sample))
+		cpu->readings++;
+	else if (!is_event_shown(loader, sequence, sample[SAMPLE_CALLSTACK].number))
 		cpu->of_other_events++;
 	else if (sample[SAMPLE_RECORDS_LOST].number)
 		cpu->lost += MIN(sample[SAMPLE_RECORDS_LOST].value, UINT32_MAX);

@@ -13,7 +13,13 @@ enum {
 };
 enum {
 	START_COMMAND = 2,
-	START_SOURCES
+	START_SOURCES,
+	START_SETTINGS
+};
+enum {
+	SETTING_NAME = 1,
+	SETTING_VALUE,
+	SETTING_FIELDS
 };
 enum {
 	NOTICE_KIND = 1,
@@ -30,6 +36,14 @@ enum {
 	EXIT_FIELDS
 };
 
+static void load_setting(struct loader *loader, const struct field *message)
+{
+	struct field setting[SETTING_FIELDS];
+	fields_collect(message, setting, SETTING_FIELDS);
+	if (setting[SETTING_NAME].size == 5 && !memcmp(setting[SETTING_NAME].bytes, "heaps", 5))
+		loader->profile->wanted_heaps = loader_text(loader, &setting[SETTING_VALUE]);
+}
+
 static void load_start(struct loader *loader, const struct field *message)
 {
 	struct profile *profile = loader->profile;
@@ -42,6 +56,8 @@ static void load_start(struct loader *loader, const struct field *message)
 		} else if (field.number == START_SOURCES) {
 			profile->wanted_heap |= field.size == 4 && !memcmp(field.bytes, "heap", 4);
 			profile->wanted_cpu |= field.size == 3 && !memcmp(field.bytes, "cpu", 3);
+		} else if (field.number == START_SETTINGS) {
+			load_setting(loader, &field);
 		}
 	}
 	struct field text = { .bytes = (const uint8_t *)command.data, .size = command.size };

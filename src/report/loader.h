@@ -32,7 +32,9 @@ struct sequence {
 	VEC(struct pending_dump) pending;
 
 	const char *event; // What its CPU samples count; NULL until the defaults say.
-	uint64_t period;   // Events for each sample, if that is fixed.
+	bool counts_time, kernel_excluded;
+	uint64_t frequency_hz;
+	uint64_t period; // Events for each sample, if that is fixed.
 	uint64_t cpu_used_ns;
 };
 
@@ -96,6 +98,7 @@ struct loader {
 	uint64_t commit_serial;
 
 	size_t change_limit, sample_limit;
+	bool has_cpu_stacks;
 };
 
 // load.c

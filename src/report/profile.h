@@ -161,9 +161,10 @@ struct profile_cpu {
 	bool is_time;
 	uint64_t frequency_hz; // 0 when sampling by period.
 	uint64_t lost, skipped[CPU_SKIP_COUNT];
-	uint64_t of_other_events; // Left out: only the first event of a trace is shown.
-	uint64_t without_stack;	  // Samples and readings for which the config asked only counts.
-	uint64_t used_ns;	  // CPU time that the samples should account for; 0 if unknown.
+	uint64_t of_other_events; // Left out: only the first event with stacks is shown.
+	uint64_t without_stack;	  // Samples for which the config asked only counts.
+	uint64_t readings; // Of polled counters. They belong to no thread, and are not samples.
+	uint64_t used_ns;  // CPU time that the samples should account for; 0 if unknown.
 	bool kernel_excluded, hit_guardrail, thinned;
 };
 
@@ -186,6 +187,7 @@ struct profile {
 	const char *path;
 	const char *command;	      // What was recorded, or "".
 	bool wanted_heap, wanted_cpu; // What the recorder set out to record, if it said.
+	const char *wanted_heaps;     // The value of --heaps, or NULL.
 	uint64_t file_bytes;
 	enum profile_file_state file_state;
 	const char *file_problem;   // Or NULL.

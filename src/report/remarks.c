@@ -121,7 +121,7 @@ static bool explain_no_data(struct remarks *remarks, const struct selection *sel
 	bool is_cpu = selection->metric == METRIC_CPU;
 	if (is_cpu ? profile->cpu_samples.count : profile->heaps.count)
 		return false;
-	if (is_cpu && profile->cpu.without_stack)
+	if (is_cpu && profile->cpu.readings)
 		return true;
 	if (warned)
 		remarks_add(remarks, REMARK_WARNING, NULL, "%s has no %s", profile->path,
@@ -130,6 +130,12 @@ static bool explain_no_data(struct remarks *remarks, const struct selection *sel
 		remarks_add(remarks, REMARK_WARNING,
 			    "run it for longer, or sample more often with -F",
 			    "there are no CPU samples: the program was idle, or too short-lived");
+	else if (!is_cpu && profile->wanted_heaps)
+		remarks_add(remarks, REMARK_WARNING,
+			    "the heaps are libc.malloc, mmap and those that a program names "
+			    "through cairn.h; without --heaps, all are recorded",
+			    "there is no heap profile: nothing was recorded for --heaps %s",
+			    profile->wanted_heaps);
 	else if (is_cpu ? profile->wanted_cpu : profile->wanted_heap)
 		remarks_add(remarks, REMARK_WARNING,
 			    "cairn doctor shows what works on this machine",
@@ -157,8 +163,10 @@ static bool explain_filters(struct remarks *remarks, const struct selection *sel
 		remarks_add(remarks, REMARK_WARNING, process_list(selection->profile, &hint),
 			    "no process with %s matches the filters", kind);
 	else if (!selection->matched && (query->focus.count || query->ignore.count))
-		remarks_add(remarks, REMARK_WARNING, NULL, "no stack with %s matches --%s", kind,
-			    query->focus.count ? "focus" : "ignore");
+		remarks_add(remarks, REMARK_WARNING, NULL, "no stack with %s %s", kind,
+			    !query->ignore.count ? "matches --focus"
+			    : query->focus.count ? "matches --focus without matching --ignore"
+						 : "is left by --ignore");
 	else
 		return false;
 	return true;
@@ -329,6 +337,15 @@ static void add_cpu_remarks(struct remarks *remarks, const struct profile *profi
 {
 	const struct profile_cpu *cpu = &profile->cpu;
 	add_cpu_losses(remarks, cpu);
+	if (cpu->readings)
+		remarks_add(remarks, profile->cpu_samples.count ? REMARK_INFO : REMARK_WARNING,
+			    "Perfetto shows them as counter tracks; a CPU profile takes a "
+			    "frequency or a period, and callstack_sampling",
+			    "%s readings of polled counters belong to no process or stack, and are "
+			    "not shown",
+			    format_count(cpu->readings).text);
+	if (cpu->readings && !profile->cpu_samples.count)
+		return;
 	if (!add_cpu_shortfall(remarks, profile) && cpu->kernel_excluded)
 		remarks_add(remarks, REMARK_INFO, NULL,
 			    "kernel time is not shown: that takes root, or perf_event_paranoid 1");

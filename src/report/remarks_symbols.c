@@ -44,9 +44,21 @@ static bool is_file(const struct profile_mapping *mapping)
 	return mapping->path[0] == '/';
 }
 
+static bool is_distributions(const struct profile_mapping *mapping)
+{
+	static const char *const folders[] = { "/usr/lib", "/usr/bin/", "/usr/sbin/",
+					       "/lib",	   "/bin/",	"/sbin/" };
+	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
+		if (text_starts_with(mapping->path, folders[i]))
+			return true;
+	}
+	return false;
+}
+
 // Lists the files with unnamed frames, costliest first, and returns their cost. A runtime's
 // names are missed only where it bears a cost itself.
-static int64_t list_unnamed(const struct profile *profile, struct gap *gaps, int64_t size, struct buf *list)
+static int64_t list_unnamed(const struct profile *profile, struct gap *gaps, int64_t size,
+			    struct buf *list, bool *any_private)
 {
 	size_t count = 0;
 	int64_t cost = 0;
@@ -56,6 +68,7 @@ static int64_t list_unnamed(const struct profile *profile, struct gap *gaps, int
 							  gaps[i].unnamed > size / 100);
 		count += gaps[i].in_stacks;
 		cost += gaps[i].in_stacks ? gaps[i].unnamed : 0;
+		*any_private |= gaps[i].in_stacks && !is_distributions(mapping);
 	}
 	for (size_t shown = 0; shown < MIN(count, MAX_LIBRARIES); shown++) {
 		size_t worst = SIZE_MAX;
@@ -90,7 +103,9 @@ void remarks_add_symbols(struct remarks *remarks, const struct selection *select
 	size_t lineless = 0;
 	for (size_t i = 0; i < profile->mappings.count; i++) {
 		if (!is_file(&profile->mappings.items[i]))
-			generated += role_is_runtime_library(profile->mappings.items[i].path) ? 0 : gaps[i].unnamed;
+			generated += role_is_runtime_library(profile->mappings.items[i].path)
+					     ? 0
+					     : gaps[i].unnamed;
 		else if (!lineless || gaps[i].without_line > gaps[lineless].without_line)
 			lineless = i;
 	}
@@ -106,12 +121,17 @@ void remarks_add_symbols(struct remarks *remarks, const struct selection *select
 	CLEANUP(buf_deinit) struct buf list = { 0 };
 	buf_puts(&command, "cairn symbolize ");
 	text_append_shell_word(&command, profile->path);
-	int64_t cost = list_unnamed(profile, gaps, size, &list);
+	bool any_private = false;
+	int64_t cost = list_unnamed(profile, gaps, size, &list, &any_private);
+	if (any_private)
+		buf_puts(&command, " --debug-dir DIR");
 	CLEANUP(drop_free)
-	char *hint = xasprintf("%s, then run: %s",
-			       list.size ? "install -dbgsym packages or set DEBUGINFOD_URLS"
-					 : "rebuild with -g; or fetch its debug file",
-			       buf_text(&command));
+	char *hint = xasprintf(
+		"%s, then run: %s",
+		any_private ? "put debug files or unstripped builds in DIR, or set DEBUGINFOD_URLS"
+		: list.size ? "install -dbgsym packages or set DEBUGINFOD_URLS"
+			    : "rebuild with -g; or fetch its debug file",
+		buf_text(&command));
 	if (list.size)
 		remarks_add(remarks, cost > size / 100 ? REMARK_WARNING : REMARK_INFO, hint,
 			    "no symbols for %s", buf_text(&list));

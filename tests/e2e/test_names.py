@@ -87,7 +87,8 @@ def test_a_stripped_program_gets_addresses_and_advice(cairn):
     record(cairn, build("-s"))
     assert_unnamed(cairn)
     report = " ".join(cairn.report().split())
-    assert "no symbols for subject" in report and "cairn symbolize cairn.pftrace" in report
+    assert "no symbols for subject" in report
+    assert "cairn symbolize cairn.pftrace --debug-dir DIR" in report
 
 
 def test_stripped_code_is_grouped_by_function_and_keeps_its_call_sites(cairn, program):

@@ -246,3 +246,11 @@ def test_a_name_finds_unprepared_processes_that_start_later(cairn, spawn, subjec
 def test_bad_arguments_name_the_cause_and_leave_no_file(cairn, arguments, words):
     assert words in cairn.record(*arguments, status=125).stderr
     assert not list(Path().iterdir())
+
+
+def test_heap_names_that_are_short_or_unknown(cairn, program):
+    subject = program("two_call_sites.c")
+    cairn.record("--heap", "--heaps", "malloc", subject)
+    assert cairn.total("live", "hold") == 500000
+    said = cairn.record("--heap", "--heaps", "maloc", subject).stderr
+    assert "nothing was recorded for --heaps maloc" in said

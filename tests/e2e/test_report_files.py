@@ -158,7 +158,21 @@ def test_counters_without_stacks_are_explained(cairn):
     Cpu(trace).record(1, {1: 0, 6: 12345})
     trace.save()
     text = cairn.report()
-    assert "callstack_sampling" in text and "idle" not in text
+    assert "readings of polled counters" in text and "callstack_sampling" in text
+    assert "idle" not in text and "CPU samples" not in text
+
+
+@pytest.mark.parametrize("counted", [{1: 0, 6: 12345}, {1: 0, 2: 100, 3: 100, 6: 12345}])
+def test_an_event_that_is_only_counted_does_not_hide_one_with_stacks(cairn, counted):
+    trace = Trace()
+    faults = Cpu(trace, {1: {1: 1, 4: 2, 10: "page-faults"}})
+    faults.record(1, counted)
+    Cpu(trace).samples(2, "main;work", 5)
+    faults.record(3, counted)
+    trace.save()
+    answer = cairn.json("cpu")
+    assert (answer["event"], answer["total"], answer["cpu_seconds"]) == ("cpu-clock", 5, 0.005)
+    assert [note["text"][:2] for note in answer["notes"] if note["text"][0].isdigit()] == ["2 "]
 
 
 def test_a_file_cut_or_damaged_anywhere_never_crashes(cairn):

@@ -146,7 +146,8 @@ def test_flamegraph_reads_folded_output_whatever_the_names(cairn):
     ("-m cpu --fail-over 44", 1), ("-m cpu --fail-over 44ms", 1), ("-m cpu --fail-over 1s", 0),
     ("-m live --focus absent --fail-over 1G", 2), ("-m live --pid 7 --fail-over 1G", 2),
     ("-m live --at 0.2 --fail-over 1G", 2), ("-m growth --from 1h --fail-over 1G", 2),
-    ("-m growth --from 2.6 --fail-over 0", 0),
+    ("-m growth --from 2.6 --fail-over 0", 0), ("-m cpu --fail-over 1k", 0),
+    ("-m cpu --fail-over 0.00001M", 1), ("-m cpu --fail-over 0.01m", 0),
 ])
 def test_gate(cairn, server, arguments, status):
     cairn("report", *arguments.split(), status=status)
