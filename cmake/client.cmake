@@ -10,11 +10,12 @@ target_link_options(client PRIVATE
                     "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/client.map"
                     "LINKER:-Bsymbolic-functions,--gc-sections,--as-needed,--build-id")
 
-# Keeps small variables together, since each page of them costs every process a fault.
+# The layout only saves time, so a linker that cannot follow it does without.
 include(CheckLinkerFlag)
-check_linker_flag(C "LINKER:--sort-section=alignment" LINKER_SORTS_BY_ALIGNMENT)
-if(LINKER_SORTS_BY_ALIGNMENT)
-  target_link_options(client PRIVATE "LINKER:--sort-section=alignment")
+set(layout "LINKER:-T,${PROJECT_SOURCE_DIR}/cmake/client.ld")
+check_linker_flag(C "${layout}" LINKER_TAKES_CLIENT_LAYOUT)
+if(LINKER_TAKES_CLIENT_LAYOUT)
+  target_link_options(client PRIVATE "${layout}")
 endif()
 
 # Unit tests of the client's parts link those parts alone.

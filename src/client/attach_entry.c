@@ -12,7 +12,7 @@
 #include "client/unwatched.h"
 #include "wire/attach.h"
 
-static char preload_path[WIRE_ATTACH_PATH_BYTES];
+static char preload_path[WIRE_ATTACH_PATH_BYTES] LARGE;
 
 // Returns a descriptor or -errno.
 static int reach_engine(const struct wire_attach *message)

@@ -12,7 +12,7 @@ enum {
 static struct {
 	_Atomic uint64_t *_Atomic words;
 	_Atomic uint64_t address; // One that it covers.
-} mapped[MAX_LEAVES];
+} mapped[MAX_LEAVES] LARGE;
 static _Atomic uint32_t mapped_count;
 
 static _Atomic uint64_t *find_or_map_leaf(uint64_t address)

@@ -12,6 +12,8 @@
 #define EXPORT __attribute__((visibility("default")))
 // For declarations of shared variables, so that they are reached without the GOT.
 #define HIDDEN __attribute__((visibility("hidden")))
+// For an array of a kilobyte or more that starts as zeros: see cmake/client.ld.
+#define LARGE __attribute__((section(".bss.large")))
 // All files together have under 128 bytes of this. The core uses 64.
 #define CLIENT_TLS __thread __attribute__((tls_model("initial-exec")))
 

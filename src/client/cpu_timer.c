@@ -36,7 +36,7 @@ static CLIENT_TLS struct {
 	pid_t owner;
 } timer;
 
-static struct start starts[START_SLOTS];
+static struct start starts[START_SLOTS] LARGE;
 
 static uint64_t period_of(const struct session *session)
 {

@@ -7,7 +7,6 @@
 
 #define PRELOAD_PREFIX "LD_PRELOAD="
 #define CONTACT_PREFIX WIRE_CONTACT_VARIABLE "="
-#define SEPARATORS ": "
 
 extern void *__libc_stack_end;
 
@@ -15,6 +14,12 @@ static const char *value_of(const char *entry, const char *prefix)
 {
 	size_t length = strlen(prefix);
 	return entry[0] == prefix[0] && strncmp(entry, prefix, length) == 0 ? entry + length : NULL;
+}
+
+// Not strcspn(), whose code and table would cost every process two page faults.
+static size_t item_length(const char *list)
+{
+	return (size_t)(MIN(strchrnul(list, ':'), strchrnul(list, ' ')) - list);
 }
 
 static bool is_client(const char *item, size_t length)
@@ -29,7 +34,7 @@ static bool is_client(const char *item, size_t length)
 static bool lists_client(const char *list)
 {
 	for (size_t length; *list; list += length + (list[length] != '\0')) {
-		length = strcspn(list, SEPARATORS);
+		length = item_length(list);
 		if (is_client(list, length))
 			return true;
 	}
@@ -75,7 +80,7 @@ static bool write_preload(char *text, const char *first, const char *others)
 {
 	char *start = stpcpy(text, PRELOAD_PREFIX), *end = stpcpy(start, first);
 	for (size_t length; others && *others; others += length + (others[length] != '\0')) {
-		length = strcspn(others, SEPARATORS);
+		length = item_length(others);
 		if (!length || is_client(others, length))
 			continue;
 		if (end > start)
@@ -117,7 +122,7 @@ void environment_hide_additions(void)
 	if (!entry || !*entry)
 		return;
 	const char *preload = value_of(*entry, PRELOAD_PREFIX);
-	if (preload && is_client(preload, strlen(preload)) && !strpbrk(preload, SEPARATORS))
+	if (preload && is_client(preload, strlen(preload)) && !preload[item_length(preload)])
 		entry++;
 	if (*entry && value_of(*entry, CONTACT_PREFIX))
 		environ = entry + 1;

@@ -59,12 +59,13 @@ const struct loaded_object *foreign_allocator(void)
 	return state == SEARCHED && allocator.symbols ? &allocator : NULL;
 }
 
-static const struct entry_point *find_entry_point(const char *name)
+static struct entry_point find_entry_point(const char *name)
 {
-	for (size_t i = 0; i < foreign_entry_point_count; i++)
-		if (strcmp(foreign_entry_points[i].name, name) == 0)
-			return &foreign_entry_points[i];
-	return NULL;
+	for (size_t i = 0;; i++) {
+		struct entry_point entry = foreign_entry_point(i);
+		if (!entry.name || strcmp(entry.name, name) == 0)
+			return entry;
+	}
 }
 
 struct lookup {
@@ -87,7 +88,7 @@ static bool allocates(const char *name)
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		if (strcmp(names[i], name) == 0)
 			return true;
-	return find_entry_point(name);
+	return find_entry_point(name).name;
 }
 
 static void tie_own_slot(const struct loaded_object *object, uintptr_t *slot, const char *name)
@@ -107,9 +108,9 @@ static void hook_slot(const struct loaded_object *object, uintptr_t *slot, const
 {
 	if (!loaded_object_contains(&allocator, *slot))
 		return;
-	const struct entry_point *entry = find_entry_point(name);
-	if (entry && *slot == (uintptr_t)*entry->original)
-		loaded_object_store(object, slot, (uintptr_t)entry->hook);
+	struct entry_point entry = find_entry_point(name);
+	if (entry.name && *slot == (uintptr_t)*entry.original)
+		loaded_object_store(object, slot, (uintptr_t)entry.hook);
 }
 
 static bool hook_slots(const struct loaded_object *object, void *context)
@@ -131,14 +132,14 @@ static void hook_entry_points(void)
 	    !dlopen(allocator.path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE))
 		return;
 	loaded_object_each_slot(&allocator, tie_own_slot);
-	for (size_t i = 0; i < foreign_entry_point_count; i++) {
-		const struct entry_point *entry = &foreign_entry_points[i];
-		Elf64_Sym *symbol = loaded_object_symbol(&allocator, entry->name);
+	struct entry_point entry;
+	for (size_t i = 0; (entry = foreign_entry_point(i)).name; i++) {
+		Elf64_Sym *symbol = loaded_object_symbol(&allocator, entry.name);
 		if (!symbol)
 			continue;
-		*entry->original = (void *)(allocator.bias + symbol->st_value);
+		*entry.original = (void *)(allocator.bias + symbol->st_value);
 		loaded_object_store(&allocator, &symbol->st_value,
-				    (uintptr_t)entry->hook - allocator.bias);
+				    (uintptr_t)entry.hook - allocator.bias);
 	}
 	loaded_objects_each(hook_slots, NULL);
 }

@@ -15,10 +15,10 @@ static inline bool foreign_allocator_contains(uintptr_t address)
 
 // The ways into such an allocator that glibc does not have.
 struct entry_point {
-	char name[48];
+	const char *name;
 	void (*hook)(void);
 	void **original; // Where the hook finds the function to call.
 };
 
-extern HIDDEN const struct entry_point foreign_entry_points[];
-extern HIDDEN const size_t foreign_entry_point_count;
+// By index, from 0. The name is NULL past the last one.
+struct entry_point foreign_entry_point(size_t index);

@@ -6,16 +6,21 @@
 #include "client/malloc_heap.h"
 
 #define PARAMETERS uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f
-#define CALL_ORIGINAL(name) ((void *(*)(PARAMETERS))original_##name)(a, b, c, d, e, f)
+#define CALL_ORIGINAL(name) ((void *(*)(PARAMETERS))originals[INDEX_##name])(a, b, c, d, e, f)
 
 // A size that says that the result is not a new block.
 #define NONE SIZE_MAX
 // An aligned block starts at most this far into the space that mimalloc set aside for it.
 #define MAX_ALIGNMENT_GAP (64 * KIB)
 
-#define X(kind, name, ...) static void *original_##name;
+enum {
+#define X(kind, name, ...) INDEX_##name,
 #include "client/foreign_entry_points.def"
 #undef X
+	ENTRY_POINT_COUNT
+};
+
+static void *originals[ENTRY_POINT_COUNT] LARGE;
 
 static __attribute__((noinline)) void record_block(void *block, size_t size)
 {
@@ -103,12 +108,12 @@ static int resize_through(void *original, void **place, size_t count, size_t siz
 
 static int hook_mi_reallocarr(void **place, size_t count, size_t size)
 {
-	return resize_through(original_mi_reallocarr, place, count, size);
+	return resize_through(originals[INDEX_mi_reallocarr], place, count, size);
 }
 
 static int hook_reallocarr(void **place, size_t count, size_t size)
 {
-	return resize_through(original_reallocarr, place, count, size);
+	return resize_through(originals[INDEX_reallocarr], place, count, size);
 }
 
 static bool forget_visited(const void *heap, const void *area, char *block, size_t size, void *data)
@@ -126,13 +131,20 @@ static void hook_mi_heap_destroy(void *heap)
 		loaded_object_function(foreign_allocator(), "mi_heap_visit_blocks");
 	if (heap && visit_blocks && client_current_session())
 		visit_blocks(heap, true, forget_visited, NULL);
-	((void (*)(void *))original_mi_heap_destroy)(heap);
+	((void (*)(void *))originals[INDEX_mi_heap_destroy])(heap);
 }
 
-const struct entry_point foreign_entry_points[] = {
-#define X(kind, name, ...) { #name, (void (*)(void))hook_##name, &original_##name },
+// Not a table of pointers, which the loader would have to relocate in every process.
+struct entry_point foreign_entry_point(size_t index)
+{
+	switch (index) {
+#define X(kind, name, ...)                                                       \
+	case INDEX_##name:                                                       \
+		return (struct entry_point){ #name, (void (*)(void))hook_##name, \
+					     &originals[index] };
 #include "client/foreign_entry_points.def"
 #undef X
-};
-
-const size_t foreign_entry_point_count = ARRAY_SIZE(foreign_entry_points);
+	default:
+		return (struct entry_point){ NULL, NULL, NULL };
+	}
+}

@@ -378,6 +378,7 @@ void lifecycle_after_failed_exec(void)
 // A child connects before it can drop privileges or enter a sandbox.
 static void in_forked_child(void)
 {
+	fault_in_for_writing(&this_process.threshold);
 	// An emulator may accept MADV_WIPEONFORK and ignore it.
 	if (!wipes_on_fork ||
 	    (this_process.session && mapped && mapped->pid != (int32_t)thread_own_id())) {
@@ -400,6 +401,7 @@ EXPORT pid_t _Fork(void) // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cer
 __attribute__((constructor)) static void start_client(void)
 {
 	constructor_ran = true;
+	fault_in_for_writing(&this_process.threshold);
 	client_update_session(0);
 	if (!client_loaded_late() && lifecycle_contact())
 		environment_hide_additions();

@@ -18,7 +18,7 @@
 // The allocator's first mappings, which it makes before the client can start.
 static struct {
 	_Atomic uint64_t address, size;
-} early_ranges[MAX_EARLY_RANGES];
+} early_ranges[MAX_EARLY_RANGES] LARGE;
 static atomic_uint early_count;
 static atomic_bool has_started;
 

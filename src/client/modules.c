@@ -27,7 +27,7 @@ struct build_id {
 
 extern HIDDEN const char __ehdr_start[], _end[]; // NOLINT: the linker's names.
 
-static struct object fixed[MAX_FIXED_MODULES];
+static struct object fixed[MAX_FIXED_MODULES] LARGE;
 static size_t fixed_count;
 static _Atomic uint64_t unload_epoch;
 
@@ -136,6 +136,8 @@ static void use_fixed(struct session *session, size_t index, struct module *modu
 	static const uint64_t no_key = UINT64_MAX; // Announced, but the engine has no file.
 	const struct object *object = &fixed[index];
 	_Atomic uint64_t *known = &session->tables->modules.fixed_keys[index];
+	if (UNLIKELY(!session->uncached_steps))
+		fault_in_for_writing(known);
 	// Acquire and release: a sample is claimed after the record of its modules.
 	uint64_t key = atomic_load_explicit(known, memory_order_acquire);
 	if (!key && announce(session, object, find_build_id(object), &key))

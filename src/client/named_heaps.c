@@ -31,7 +31,7 @@ struct AHeapProfileDisableCallbackInfo {
 	char unused;
 };
 
-static AHeapInfo heaps[MAX_HEAPS]; // A heap's id is its index plus 1.
+static AHeapInfo heaps[MAX_HEAPS] LARGE; // A heap's id is its index plus 1.
 static atomic_uint created;
 
 // Which ids are sampled, so that most frees need no record. Ids need not be addresses, so they are
@@ -40,7 +40,7 @@ static atomic_uint created;
 static struct filter_slot {
 	_Atomic uint64_t key; // 0 if the slot is free.
 	_Atomic uint64_t overflow;
-} sampled_ids[FILTER_SLOTS];
+} sampled_ids[FILTER_SLOTS] LARGE;
 
 static CLIENT_TLS struct {
 	int64_t countdown;

@@ -15,7 +15,7 @@ enum {
 
 static struct {
 	_Atomic uint64_t start, size;
-} ranges[MAX_RANGES];
+} ranges[MAX_RANGES] LARGE;
 static _Atomic uint32_t range_count;
 static atomic_bool future_is_locked;
 

@@ -28,7 +28,7 @@ struct redirection {
 	uintptr_t original, hook;
 };
 
-static struct redirection redirections[MAX_REDIRECTIONS];
+static struct redirection redirections[MAX_REDIRECTIONS] LARGE;
 static size_t redirection_count;
 static uintptr_t lowest_original = UINTPTR_MAX, highest_original;
 

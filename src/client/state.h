@@ -13,12 +13,13 @@ enum {
 // The kernel zeroes this in a forked child, however it was forked. A child therefore starts with no
 // session and an empty bitmap, and its first allocation takes the slow path.
 struct process_state {
-	_Alignas(PAGE_BYTES) _Atomic uint64_t *_Atomic leaves[LEAF_COUNT];
 	// Blocks of this size or more take the slow path: the interval, or 0 in exact mode.
-	_Atomic uint64_t threshold;
+	_Alignas(PAGE_BYTES) _Atomic uint64_t threshold;
 	struct session *_Atomic session;
 	atomic_bool settled;  // Start-up, or what follows a fork, has begun in this process.
 	atomic_bool changing; // Some thread is starting or ending a session.
+	// Last, so that free(NULL) finds its slot in a page that is there already.
+	_Alignas(64) _Atomic uint64_t *_Atomic leaves[LEAF_COUNT];
 };
 
 // All zeros in a new thread. Only the thread and its signal handlers touch it.
@@ -35,6 +36,13 @@ struct thread_state {
 	uint16_t poll_bytes;
 	bool busy; // Inside the allocator or the client's start-up: record no allocations.
 };
+
+// A fresh page that is read and then written takes two faults. This write, which changes nothing,
+// makes it one.
+static inline void fault_in_for_writing(_Atomic uint64_t *word)
+{
+	atomic_compare_exchange_strong(word, &(uint64_t){ 0 }, 0);
+}
 
 extern HIDDEN struct process_state this_process;
 extern HIDDEN CLIENT_TLS struct thread_state this_thread;

@@ -29,13 +29,11 @@ void wire_contact_format(const struct wire_contact *contact, char text[WIRE_CONT
 // Returns what follows the number and its comma, or NULL.
 static const char *take_hex(const char *text, size_t max_digits, uint64_t *value)
 {
-	size_t digits = strspn(text, hex_digits);
-	if (!digits || digits > max_digits || text[digits] != ',')
-		return NULL;
+	size_t digits = 0;
 	*value = 0;
-	for (size_t i = 0; i < digits; i++)
-		*value = *value << 4 | (uint64_t)(strchr(hex_digits, text[i]) - hex_digits);
-	return text + digits + 1;
+	for (const char *digit; *(digit = strchrnul(hex_digits, text[digits])); digits++)
+		*value = *value << 4 | (uint64_t)(digit - hex_digits);
+	return digits && digits <= max_digits && text[digits] == ',' ? text + digits + 1 : NULL;
 }
 
 bool wire_contact_parse(struct wire_contact *contact, const char *text)
@@ -48,7 +46,7 @@ bool wire_contact_parse(struct wire_contact *contact, const char *text)
 		return false;
 	contact->uid = (uint32_t)uid;
 	for (size_t i = 0; i < WIRE_MAX_ADDRESSES; i++) {
-		size_t length = strcspn(text, ",");
+		size_t length = (size_t)(strchrnul(text, ',') - text);
 		if (!length || length >= WIRE_ADDRESS_BYTES)
 			return false;
 		memcpy(contact->addresses[i], text, length);

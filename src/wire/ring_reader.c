@@ -23,6 +23,7 @@
 enum {
 	WORD = sizeof(uint64_t),
 	MAX_NEW_HOLES = RING_MAX_HOLES / 2, // The rest are kept for splitting.
+	WORTH_REMOVING_BYTES = 64 << 10,
 };
 
 int ring_reader_init(struct ring_reader *reader, uint64_t size, int *fd_ret)
@@ -45,13 +46,17 @@ int ring_reader_init(struct ring_reader *reader, uint64_t size, int *fd_ret)
 	atomic_store(&reader->control->limit, size);
 	atomic_store(&reader->control->wake_at, size / 4);
 	atomic_store(&reader->control->open, 1);
+	// Makes the first page here, so that the client maps it along with the control block.
+	atomic_store(&reader->words[0], 0);
 	return 0;
 }
 
 void ring_reader_deinit(struct ring_reader *reader)
 {
 	ring_close(reader);
-	madvise((void *)reader->words, reader->size, MADV_REMOVE);
+	// A client that lives on may keep the file for a while.
+	if (reader->head >= WORTH_REMOVING_BYTES)
+		madvise((void *)reader->words, reader->size, MADV_REMOVE);
 	munmap(reader->control, RING_CONTROL_BYTES + reader->size);
 }
 
@@ -342,6 +347,9 @@ void ring_close(struct ring_reader *reader)
 	atomic_store(&control->open, 0);
 	if (atomic_exchange(&control->room_wanted, 0))
 		futex_wake_all(&control->room_wanted);
+	// The last slots are in a page that few programs ever cause to be made.
+	if (!atomic_load(&control->next_ticket))
+		return;
 	for (size_t slot = 0; slot < RING_REPLY_SLOTS; slot++) {
 		if (atomic_load(&control->replies[slot].state))
 			futex_wake_all(&control->replies[slot].state);

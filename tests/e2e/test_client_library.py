@@ -31,3 +31,9 @@ def test_it_takes_little_tls_and_no_executable_stack(cairn):
     segments = {fields[0]: fields for fields in map(str.split, listing.splitlines()) if fields}
     assert int(segments["TLS"][5], 16) < 128
     assert segments["GNU_STACK"][6] == "RW"
+
+
+def test_the_loader_has_little_to_relocate(cairn):
+    listing = run(["readelf", "--relocs", "--wide", cairn.library]).stdout
+    pages = {int(offset, 16) // 4096 for offset in re.findall(r"^[0-9a-f]{16}", listing, re.M)}
+    assert len(pages) <= 3
