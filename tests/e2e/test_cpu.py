@@ -212,5 +212,5 @@ def test_time_inside_the_client_is_cairns_own(cairn, program):
     folded = cairn.folded("cpu")
     assert share_of(folded, lambda frames: "[cairn]" in frames) > 0.1
     assert not any(";session_" in stack for stack in folded)
-    overview = cairn.report()
+    overview = cairn.report("--top", "10")
     assert "Heap:" in overview and "CPU:" in overview and "[cairn]" in overview
