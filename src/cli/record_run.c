@@ -294,6 +294,21 @@ static void start_timer(struct run *run, struct loop_timer *timer, uint32_t peri
 				 callback, run);
 }
 
+// A mistyped name would otherwise look like a recording that works.
+static void tell_of_absent_names(const struct record_options *options)
+{
+	CLEANUP(drop_vec) pid_list all = { 0 };
+	if (options->names.count)
+		proc_list_processes(&all);
+	VEC_EACH(name, &options->names) {
+		bool runs = false;
+		for (size_t i = 0; !runs && i < all.count; i++)
+			runs = all.items[i] != getpid() && proc_has_name(all.items[i], *name);
+		if (!runs)
+			log_info("no process is named '%s' yet; waiting for one to start", *name);
+	}
+}
+
 static void begin(struct run *run)
 {
 	const struct record_options *options = run->options;
@@ -314,6 +329,7 @@ static void begin(struct run *run)
 	}
 	if (options->quiet || options->exec)
 		return;
+	tell_of_absent_names(options);
 	if (!options->command && duration_ns)
 		log_info("recording to %s for %s", run->file.path,
 			 format_duration(duration_ns).text);

@@ -249,7 +249,7 @@ static void add_heap_remarks(struct remarks *remarks, const struct selection *se
 		widest = MAX(widest, heap->interval > heap->first_interval ? heap->interval : 0);
 		attached |= !heap->from_startup && !heap->rejected;
 		thinned |= heap->thinned;
-		basic |= heap->basic;
+		basic |= heap->basic && !heap->rejected;
 		peak_only |= heap->peak_only;
 	}
 	if (failures > MAX_MESSAGES)

@@ -152,6 +152,7 @@ def test_the_second_recording_of_a_name_is_told_of_the_first(cairn, spawn, dorma
     finish(second)
     finish(first)
     assert leaked(cairn, "first") == MIB
+    assert "recorded by heapprofd" not in cairn("report", "second").stdout
 
 
 def test_descendants_are_woken_too(cairn, spawn, dormant):

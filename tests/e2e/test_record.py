@@ -214,7 +214,7 @@ def test_a_name_finds_unprepared_processes_that_start_later(cairn, spawn, subjec
     name = folder.name.replace("cairn", "late")
     os.symlink(subject, name)
     record = spawn([cairn.path, "record", "--heap", "-n", name])
-    await_words(record.stderr, "recording to")
+    assert f"no process is named '{name}' yet" in await_words(record.stderr, "recording to")
     target = spawn([f"./{name}"])
     ready_pid(target)
     wait_until(lambda: ask(target) and leaked(cairn))
