@@ -20,19 +20,27 @@ def memory(run: Run) -> float:
 def live_blocks(settings: Settings) -> None:
     """ten million live blocks in exact mode"""
     few, many = 10_000, 10_000_000
-    runs = settings.measure({
-        "bare, few": program("blocks", few, many // few),
-        "cairn, few": cairn(program("blocks", few, many // few), *EXACT),
-        "bare, many": program("blocks", many, 1),
-        "cairn, many": cairn(program("blocks", many, 1), *EXACT)})
-    print_runs("10 million blocks, 10,000 at a time or all at once", runs)
+    # The first two differ only in what is live. In the last, no allocations come between the
+    # frees, so the ring fills and they go at the engine's pace.
+    subjects = {"few": program("blocks", 0, few, many // few),
+                "many": program("blocks", many, few, many // few),
+                "all at once": program("blocks", 0, many, 1)}
+    commands = {}
+    for name, subject in subjects.items():
+        commands |= {f"bare, {name}": subject, f"cairn, {name}": cairn(subject, *EXACT)}
+    runs = settings.measure(commands)
+    print_runs("10 million frees: 10,000 at a time, the same beside 10 million live blocks, and "
+               "all at once", runs)
     free_ns = {name: median(each, lambda run: float(re.findall(r"[\d.]+", run.printed)[0]))
                for name, each in runs.items()}
     print("ns for each free:", "; ".join(f"{name} {ns:.1f}" for name, ns in free_ns.items()), "\n")
+    added_ns = {name: free_ns[f"cairn, {name}"] - free_ns[f"bare, {name}"] for name in subjects}
     goal("engine memory for each of 10 million blocks",
          median(runs["cairn, many"], memory) / many, 48, " B")
-    goal("free with 10 million live blocks, to free with few",
-         free_ns["cairn, many"] / free_ns["cairn, few"], 1)
+    goal("time added to a free beside 10 million live blocks, to that beside few",
+         added_ns["many"] / added_ns["few"], 1)
+    goal("time added to a free of 10 million blocks at once, to that of few",
+         added_ns["all at once"] / added_ns["few"], 1)
 
 
 def tenfold(settings: Settings) -> None:

@@ -1,5 +1,6 @@
-// usage: blocks COUNT ROUNDS
-// In each round, allocates COUNT small blocks and frees them. Prints the mean time of a free.
+// usage: blocks HELD COUNT ROUNDS
+// Allocates HELD small blocks and keeps them. Then in each round it allocates COUNT more and frees
+// those. Prints the mean time of a free.
 #include "timing.h"
 
 #include <stdio.h>
@@ -7,10 +8,13 @@
 
 int main(int argc, char **argv)
 {
-	if (argc != 3)
+	if (argc != 4)
 		return 2;
-	long count = strtol(argv[1], NULL, 10), rounds = strtol(argv[2], NULL, 10);
-	void *volatile *blocks = calloc(count, sizeof(void *));
+	long held = strtol(argv[1], NULL, 10), count = strtol(argv[2], NULL, 10);
+	long rounds = strtol(argv[3], NULL, 10);
+	void *volatile *blocks = calloc(count + held, sizeof(void *));
+	for (long i = 0; blocks && i < held; i++)
+		blocks[count + i] = malloc(24);
 	double freeing_ns = 0;
 	for (long round = 0; blocks && round < rounds; round++) {
 		for (long i = 0; i < count; i++)

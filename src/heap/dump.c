@@ -4,6 +4,10 @@
 
 #include <stdio.h>
 
+enum {
+	PREFETCHED_STACKS = 16
+};
+
 struct dump *dump_create(const struct program_identity *program, const char *heap_name)
 {
 	struct dump *dump = NEW(struct dump);
@@ -29,13 +33,39 @@ void dump_destroy(struct dump *dump)
 static void add_row(void *context, const struct ledger_row *changes)
 {
 	struct dump *dump = context;
-	size_t first_frame = dump->frames.count;
-	if (changes->first_of_stack)
-		for (const struct stack *stack = changes->stack; stack->frame;
-		     stack = stack->caller)
+	VEC_PUSH(&dump->rows, { *changes, changes->stack->slot, 0 });
+}
+
+// In a large trie most steps to a caller miss the cache. Those of several stacks can overlap.
+static void prefetch_stacks(const struct dump_row *rows, size_t row_count)
+{
+	const struct stack *stacks[PREFETCHED_STACKS];
+	size_t count = 0;
+	for (size_t i = 0; i < MIN(row_count, PREFETCHED_STACKS); i++)
+		if (rows[i].changes.first_of_stack)
+			stacks[count++] = rows[i].changes.stack;
+	while (count) {
+		size_t kept = 0;
+		for (size_t i = 0; i < count; i++)
+			if (stacks[i]->caller)
+				stacks[kept++] = stacks[i]->caller;
+		for (count = 0; count < kept; count++)
+			__builtin_prefetch(stacks[count]);
+	}
+}
+
+static void add_frames(struct dump *dump)
+{
+	for (size_t i = 0; i < dump->rows.count; i++) {
+		struct dump_row *row = &dump->rows.items[i];
+		if (i % PREFETCHED_STACKS == 0)
+			prefetch_stacks(row, dump->rows.count - i);
+		if (!row->changes.first_of_stack)
+			continue;
+		for (const struct stack *stack = row->changes.stack; stack->frame;
+		     stack = stack->caller, row->frame_count++)
 			VEC_PUSH(&dump->frames, stack->frame);
-	VEC_PUSH(&dump->rows,
-		 { *changes, changes->stack->slot, (uint32_t)(dump->frames.count - first_frame) });
+	}
 }
 
 void dump_take_changes(struct dump *dump, struct ledger *ledger)
@@ -47,6 +77,7 @@ void dump_take_changes(struct dump *dump, struct ledger *ledger)
 	dump->incomplete_samples = ledger->incomplete_samples;
 	VEC_RESERVE(&dump->rows, ledger->changed.count);
 	ledger_dump(ledger, add_row, dump);
+	add_frames(dump);
 }
 
 size_t dump_memory_bytes(const struct dump *dump)

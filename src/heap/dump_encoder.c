@@ -15,7 +15,7 @@ struct stack_totals {
 
 // Of one heap of one program. A slot's entry starts afresh, under a new id, with each new stack.
 struct heap_totals {
-	struct map index_by_slot; // Counted from 1.
+	VEC(uint32_t) index_by_slot; // Counted from 1.
 	VEC(struct stack_totals) stacks;
 };
 
@@ -38,7 +38,7 @@ struct dump_encoder *dump_encoder_create(struct sink *sink, struct frame_table *
 
 static void destroy_totals(struct heap_totals *totals)
 {
-	map_deinit(&totals->index_by_slot);
+	VEC_FREE(&totals->index_by_slot);
 	VEC_FREE(&totals->stacks);
 	free(totals);
 }
@@ -60,12 +60,14 @@ void dump_encoder_flush(struct dump_encoder *encoder)
 
 static struct stack_totals *totals_of(struct heap_totals *totals, const struct dump_row *row)
 {
-	struct map_entry *entry = map_insert(&totals->index_by_slot, row->stack_slot);
-	if (!entry->value) {
+	if (row->stack_slot >= totals->index_by_slot.count)
+		VEC_RESIZE(&totals->index_by_slot, (size_t)row->stack_slot + 1);
+	uint32_t *index = &totals->index_by_slot.items[row->stack_slot];
+	if (!*index) {
 		VEC_PUSH(&totals->stacks, { 0 });
-		entry->value = totals->stacks.count;
+		*index = (uint32_t)totals->stacks.count;
 	}
-	return &totals->stacks.items[entry->value - 1];
+	return &totals->stacks.items[*index - 1];
 }
 
 static void add_changes(struct stack_totals *stack, const struct ledger_row *changes)

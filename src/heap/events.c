@@ -1,7 +1,11 @@
 #include "heap/events.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/thread.h"
+
+// A worker begins and ends a script's short programs several at a time. One wake-up serves them.
+#define GATHERING_NS NS_PER_MS
 
 struct queued_event {
 	struct queued_event *next;
@@ -40,14 +44,22 @@ static void deliver(void *data)
 	}
 }
 
+static void deliver_soon(void *data)
+{
+	struct events *events = data;
+	loop_timer_start(events->loop, &events->gathering, GATHERING_NS, 0, deliver, events);
+}
+
 void events_emit(struct events *events, struct heap_event event)
 {
 	struct queued_event *queued = NEW(struct queued_event);
 	queued->event = event;
 	queued->event.name = xstrdup(event.name ?: "");
 	LOCK_SCOPE(&events->lock);
-	if (!events->first)
+	if (event.problem || (event.kind != HEAP_EVENT_CONNECTED && event.kind != HEAP_EVENT_ENDED))
 		loop_post(events->loop, deliver, events);
+	else if (!events->first)
+		loop_post(events->loop, deliver_soon, events);
 	*events->last_link = queued;
 	events->last_link = &queued->next;
 }
@@ -56,4 +68,5 @@ void events_finish(struct events *events)
 {
 	deliver(events);
 	loop_cancel_posts(events->loop, events);
+	loop_timer_stop(events->loop, &events->gathering);
 }

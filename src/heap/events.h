@@ -9,6 +9,7 @@
 struct events {
 	struct loop *loop;
 	struct heap_observer observer;
+	struct loop_timer gathering;
 	pthread_mutex_t lock;
 	struct queued_event *first, **last_link;
 };

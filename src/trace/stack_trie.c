@@ -11,6 +11,7 @@ enum {
 // Stacks are cut from blocks that grow with the trie, since most processes have only a few.
 struct stack_block {
 	struct stack_block *previous;
+	uint32_t count;
 	struct stack stacks[];
 };
 
@@ -73,19 +74,18 @@ static void add_to_bucket(struct stack_trie *trie, struct stack *stack)
 	*bucket = stack;
 }
 
+// Goes through the blocks, since following the chains would miss the cache at every stack. The trie
+// has never been larger, so none of their stacks is a released one.
 static void double_buckets(struct stack_trie *trie)
 {
-	struct stack **old = trie->buckets;
-	size_t old_count = trie->bucket_count;
+	free(trie->buckets);
 	trie->bucket_count *= 2;
 	trie->buckets = xcalloc(trie->bucket_count, sizeof(struct stack *));
-	for (size_t i = 0; i < old_count; i++) {
-		for (struct stack *stack = old[i], *next; stack; stack = next) {
-			next = stack->next_in_bucket;
-			add_to_bucket(trie, stack);
-		}
+	for (struct stack_block *block = trie->block; block; block = block->previous) {
+		for (uint32_t i = block == trie->block ? trie->block_unused : 0; i < block->count;
+		     i++)
+			add_to_bucket(trie, &block->stacks[i]);
 	}
-	free(old);
 }
 
 // Only the slot of the result is set.
@@ -100,6 +100,7 @@ static struct stack *unused_stack(struct stack_trie *trie)
 		uint32_t count = MIN(MAX(trie->slot_count, FIRST_BLOCK_STACKS), MAX_BLOCK_STACKS);
 		struct stack_block *block = xmalloc(sizeof(*block) + count * sizeof(struct stack));
 		block->previous = trie->block;
+		block->count = count;
 		trie->block = block;
 		trie->block_unused = count;
 	}
@@ -123,10 +124,11 @@ static struct stack *add_callee(struct stack_trie *trie, struct stack *caller,
 static struct stack *find_callee(const struct stack_trie *trie, const struct stack *caller,
 				 const struct frame *frame)
 {
-	if (!caller->references)
-		return NULL;
 	if (caller->other_callee && caller->other_callee->frame == frame)
 		return caller->other_callee;
+	// Each callee holds a reference, so there is none but those two.
+	if (caller->references == (uint32_t)(!!caller->last_callee + !!caller->other_callee))
+		return NULL;
 	struct stack *stack = *bucket_of(trie, caller, frame);
 	while (stack && (stack->caller != caller || stack->frame != frame))
 		stack = stack->next_in_bucket;

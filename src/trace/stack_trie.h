@@ -31,6 +31,7 @@ struct stack *stack_trie_root(struct stack_trie *trie);
 // How many stacks are live, the root left out.
 size_t stack_trie_size(const struct stack_trie *trie);
 
+// For a frame that is not that of `last_callee`.
 struct stack *stack_callee_slow(struct stack_trie *trie, struct stack *caller,
 				const struct frame *frame);
 
