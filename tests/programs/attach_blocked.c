@@ -41,7 +41,8 @@ static void ignore(int number)
 
 static void block_in_handler(int number)
 {
-	CHECK(read(ends[0], bytes, 1) == 1);
+	if (read(ends[0], bytes, 1) != 1)
+		_exit(1);
 }
 
 static void prepare(void)
