@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "arch/syscall.h"
 #include "client/own_memory.h"
@@ -19,13 +20,23 @@ static uint64_t now_ns(clockid_t clock)
 	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
+// A limit on address space is the program's. The engine unwinds frames whose rules are left out.
+static size_t rule_bytes_to_map(void)
+{
+	struct rlimit limit = { RLIM_INFINITY, RLIM_INFINITY };
+	if (sandbox_allows(SYS_prlimit64))
+		RAW_SYSCALL(SYS_prlimit64, 0, RLIMIT_AS, NULL, &limit);
+	size_t share = MIN(limit.rlim_cur / 64, RULE_TABLE_BYTES);
+	return align_up(MAX(share, RULE_TABLE_LEAST_MAPPED), PAGE_BYTES);
+}
+
 // The small and busy parts are next to each other, so that they share page tables.
 struct session *session_map(const struct wire_config *config, const struct wire_welcome_fds *fds)
 {
 	if (!is_power_of_two(config->ring_bytes) || config->ring_bytes < RING_MIN_BYTES ||
 	    config->ring_bytes > RING_MAX_BYTES)
 		return NULL;
-	size_t tables_at = RULE_TABLE_BYTES;
+	size_t rule_bytes = rule_bytes_to_map(), tables_at = rule_bytes;
 	size_t doorbell_at = tables_at + align_up(sizeof(struct session_tables), PAGE_BYTES);
 	size_t ring_at = doorbell_at + DOORBELL_BYTES;
 	size_t size = ring_at + RING_CONTROL_BYTES + config->ring_bytes;
@@ -41,7 +52,7 @@ struct session *session_map(const struct wire_config *config, const struct wire_
 		session_unmap(session); // A thread of its last user may have written to the tables.
 	}
 	char *memory = session->memory;
-	if (!own_memory_share(memory, RULE_TABLE_BYTES, PROT_READ, fds->rules) ||
+	if (!own_memory_share(memory, rule_bytes, PROT_READ, fds->rules) ||
 	    !own_memory_share(memory + doorbell_at, DOORBELL_BYTES, PROT_READ | PROT_WRITE,
 			      fds->doorbell) ||
 	    !own_memory_share(memory + ring_at, size - ring_at, PROT_READ | PROT_WRITE,
@@ -50,6 +61,7 @@ struct session *session_map(const struct wire_config *config, const struct wire_
 		return NULL;
 	}
 	session->rules = memory;
+	session->rule_bytes = rule_bytes;
 	session->tables = (void *)(memory + tables_at);
 	ring_writer_init(&session->ring, memory + ring_at, (void *)(memory + doorbell_at), config);
 	session->generation = last_generation;

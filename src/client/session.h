@@ -31,6 +31,7 @@ struct session {
 	struct ring_writer ring;
 	struct session_tables *tables;
 	const void *rules;
+	size_t rule_bytes;
 	// The engine's token, and where a run directory shows it; `token` itself if none does.
 	uint64_t token;
 	const uint64_t *posted_token;

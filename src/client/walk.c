@@ -95,7 +95,8 @@ static struct rule find_rule(struct cursor *cursor, bool *guessed)
 
 	struct rule rule = { .kind = in_module ? RULE_ENGINE : RULE_NO_INFO };
 	if (module.key)
-		rule = rule_table_find(session->rules, module.key, pc - 1 - module.bias);
+		rule = rule_table_find(session->rules, session->rule_bytes, module.key,
+				       pc - 1 - module.bias);
 	if (rule.kind == RULE_UNKNOWN)
 		cursor->missing = pc - 1;
 	if ((*guessed = rule.kind == RULE_NO_INFO))

@@ -154,7 +154,8 @@ static void publish(struct rulebook *book, const struct mapping *mapping, uint64
 	if (!key)
 		return;
 	address -= mapping->bias;
-	if (rule_table_find(book->table.memory, key, address).kind != RULE_UNKNOWN)
+	if (rule_table_find(book->table.memory, RULE_TABLE_BYTES, key, address).kind !=
+	    RULE_UNKNOWN)
 		return;
 	uint64_t chunk = address & -(uint64_t)RULE_CHUNK_BYTES;
 	CLEANUP(drop_vec) rule_rows rows = { 0 };

@@ -61,7 +61,7 @@ void rule_table_deinit(struct rule_table *table)
 }
 
 // Returns the slot that holds the chunk, or the empty one where it belongs.
-static uint32_t find_slot(const void *memory, uint64_t module_key, uint64_t address,
+static uint32_t find_slot(const void *memory, size_t size, uint64_t module_key, uint64_t address,
 			  const struct chunk **chunk_ret)
 {
 	const _Atomic uint32_t *slots = memory;
@@ -73,16 +73,19 @@ static uint32_t find_slot(const void *memory, uint64_t module_key, uint64_t addr
 		uint32_t offset = atomic_load_explicit(&slots[slot], memory_order_acquire);
 		const struct chunk *chunk = (const void *)((const char *)memory + offset);
 		*chunk_ret = offset ? chunk : NULL;
-		if (!offset || (chunk->module_key == module_key && chunk->address == address))
+		if (!offset || (offset + sizeof(*chunk) <= size &&
+				chunk->module_key == module_key && chunk->address == address))
 			return slot;
 	}
 }
 
-struct rule rule_table_find(const void *memory, uint64_t module_key, uint64_t address)
+struct rule rule_table_find(const void *memory, size_t size, uint64_t module_key, uint64_t address)
 {
 	const struct chunk *chunk;
 	uint64_t offset = address % RULE_CHUNK_BYTES;
-	find_slot(memory, module_key, address - offset, &chunk);
+	find_slot(memory, size, module_key, address - offset, &chunk);
+	if (chunk && (const char *)&chunk->rows[chunk->row_count] > (const char *)memory + size)
+		chunk = NULL;
 	uint32_t low = 0, high = chunk ? chunk->row_count : 0;
 	while (low < high) {
 		uint32_t middle = (low + high) / 2;
@@ -144,7 +147,7 @@ static bool append_chunk(struct rule_table *table, uint64_t module_key, uint64_t
 			 const struct rule_row *rows, size_t row_count)
 {
 	const struct chunk *old;
-	uint32_t slot = find_slot(table->memory, module_key, address, &old);
+	uint32_t slot = find_slot(table->memory, RULE_TABLE_BYTES, module_key, address, &old);
 	size_t most = sizeof(*old) + MIN(row_count, RULE_CHUNK_BYTES) * sizeof(old->rows[0]);
 	if ((!old && table->chunk_count == MAX_CHUNKS) || !reserve(table, most))
 		return false;

@@ -17,6 +17,7 @@
 enum {
 	RULE_CHUNK_BYTES = 4096,
 	RULE_TABLE_BYTES = 32 << 20, // Address space; the file grows as rules are added.
+	RULE_TABLE_LEAST_MAPPED = 1 << 20,
 };
 
 // `rule` holds from `address` up to the next row's address, or to the end of the chunk.
@@ -44,8 +45,9 @@ void rule_table_deinit(struct rule_table *table);
 bool rule_table_publish(struct rule_table *table, uint64_t module_key, uint64_t chunk,
 			const struct rule_row *rows, size_t row_count);
 
-// Lock-free and async-signal-safe. `memory` is a mapping of the table, on either side.
-struct rule rule_table_find(const void *memory, uint64_t module_key, uint64_t address);
+// Lock-free and async-signal-safe. `memory` maps the table's first `size` bytes, on either side.
+// Rules that lie beyond those are RULE_UNKNOWN.
+struct rule rule_table_find(const void *memory, size_t size, uint64_t module_key, uint64_t address);
 
 // The key of a module that has a build id; never 0. For one that has none, the engine may pass any
 // bytes that identify the file, and tells the client the result (see RECORD_MODULE).

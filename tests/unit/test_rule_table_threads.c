@@ -37,7 +37,7 @@ static struct rule_row row(uint64_t address, int32_t cfa_offset)
 // 0 if there is no rule.
 static int32_t offset_at(const void *memory, uint64_t key, uint64_t address)
 {
-	return rule_table_find(memory, key, address).cfa_offset;
+	return rule_table_find(memory, RULE_TABLE_BYTES, key, address).cfa_offset;
 }
 
 static void test_rows_hold_up_to_the_next_and_within_their_chunk(void **state)
@@ -51,7 +51,8 @@ static void test_rows_hold_up_to_the_next_and_within_their_chunk(void **state)
 					     { 0x2000, 0 } };
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
 		assert_int_equal(offset_at(table->memory, KEY, cases[i][0]), cases[i][1]);
-	assert_int_equal(rule_table_find(table->memory, KEY + 1, 0x1000).kind, RULE_UNKNOWN);
+	assert_int_equal(rule_table_find(table->memory, RULE_TABLE_BYTES, KEY + 1, 0x1000).kind,
+			 RULE_UNKNOWN);
 }
 
 static void test_chunk_can_be_replaced_and_repeating_it_takes_no_room(void **state)
@@ -80,6 +81,18 @@ static void test_client_can_read_but_not_write_or_shrink(void **state)
 	assert_int_equal(pwrite(table->fd, "x", 1, 0), -1);
 	assert_int_equal(ftruncate(table->fd, 0), -1);
 	munmap(view, RULE_TABLE_BYTES);
+}
+
+static void test_partial_mapping_has_the_rules_that_lie_whole_within_it(void **state)
+{
+	struct rule_table *table = *state;
+	struct rule_row only = row(0, 8);
+	assert_true(rule_table_publish(table, KEY, 0, &only, 1));
+	size_t size = table->used_bytes;
+	assert_true(rule_table_publish(table, KEY + 1, 0, &only, 1));
+	assert_int_equal(rule_table_find(table->memory, size, KEY, 0).kind, RULE_SP);
+	assert_int_equal(rule_table_find(table->memory, size, KEY + 1, 0).kind, RULE_UNKNOWN);
+	assert_int_equal(rule_table_find(table->memory, size - 16, KEY, 0).kind, RULE_UNKNOWN);
 }
 
 struct filling {
@@ -129,6 +142,7 @@ int main(void)
 		TABLE_TEST(test_rows_hold_up_to_the_next_and_within_their_chunk),
 		TABLE_TEST(test_chunk_can_be_replaced_and_repeating_it_takes_no_room),
 		TABLE_TEST(test_client_can_read_but_not_write_or_shrink),
+		TABLE_TEST(test_partial_mapping_has_the_rules_that_lie_whole_within_it),
 		TABLE_TEST(test_reader_sees_whole_chunks_while_the_table_fills),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

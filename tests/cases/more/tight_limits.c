@@ -39,7 +39,7 @@ static void use_up_descriptors(void) {
 static void leave_little_space(void) {
   unsigned long pages;
   CHECK(fscanf(fopen("/proc/self/statm", "r"), "%lu", &pages) == 1);
-  lower(RLIMIT_AS, pages * 4096 + (80 << 20));
+  lower(RLIMIT_AS, pages * 4096 + (32 << 20));
   little_space();
   IN_CHILD(little_space());
   little_space();
