@@ -42,6 +42,13 @@ _Atomic uint64_t *bitmap_add_leaf(uint64_t address)
 	return leaf;
 }
 
+void bitmap_prepare(uint64_t address)
+{
+	_Atomic uint64_t *leaf = bitmap_add_leaf(address);
+	if (leaf)
+		fault_in_for_writing(&leaf[bitmap_word_index(address)]);
+}
+
 void bitmap_clear(void)
 {
 	uint32_t count = atomic_load(&mapped_count);

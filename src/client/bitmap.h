@@ -41,6 +41,9 @@ static inline bool bitmap_has(uint64_t address)
 // Returns NULL if there is no memory.
 _Atomic uint64_t *bitmap_add_leaf(uint64_t address);
 
+// Maps and touches what the first block near this address will need.
+void bitmap_prepare(uint64_t address);
+
 static inline bool bitmap_add(uint64_t address)
 {
 	_Atomic uint64_t *leaf =

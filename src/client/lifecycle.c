@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "arch/syscall.h"
+#include "base/clock.h"
 #include "client/allocator.h"
 #include "client/connect.h"
 #include "client/dormant.h"
@@ -189,6 +190,14 @@ static void initialise(void)
 	initialised = true;
 }
 
+// The first use of each of these takes page faults, which cost nothing while the engine is awaited.
+static void warm_up(void)
+{
+	(void)monotonic_ns();
+	if (allocator_is_glibcs())
+		bitmap_prepare((uint64_t)RAW_SYSCALL(SYS_brk, 0));
+}
+
 static void start_up(void)
 {
 	allocator_resolve();
@@ -199,6 +208,8 @@ static void start_up(void)
 			     : -ENOENT;
 	// Meanwhile the engine prepares its answer.
 	initialise();
+	if (socket >= 0)
+		warm_up();
 	if (client_loaded_late() ||
 	    (socket >= 0 && finish_call(socket, &engine, HELLO_STARTUP) == 0))
 		return;

@@ -10,6 +10,10 @@
 #include "client/threads.h"
 #include "wire/rule_table.h"
 
+// A mapping often ends where a page table does, and the ring's control block would then be cut off
+// from its first records.
+#define END_GAP_BYTES (32 * KIB)
+
 static struct session places[4];
 static uint32_t last_generation;
 
@@ -43,7 +47,7 @@ struct session *session_map(const struct wire_config *config, const struct wire_
 
 	struct session *session = &places[++last_generation % ARRAY_SIZE(places)];
 	if (session->memory_bytes < size) {
-		char *memory = client_map(size);
+		char *memory = client_map(size + END_GAP_BYTES);
 		if (!memory)
 			return NULL;
 		session->memory = memory;
