@@ -25,7 +25,7 @@ def live_blocks(settings: Settings) -> None:
     subjects = {"few": program("blocks", 0, few, many // few),
                 "many": program("blocks", many, few, many // few),
                 "all at once": program("blocks", 0, many, 1)}
-    commands = {}
+    commands: dict[str, Command] = {}
     for name, subject in subjects.items():
         commands |= {f"bare, {name}": subject, f"cairn, {name}": cairn(subject, *EXACT)}
     runs = settings.measure(commands)
