@@ -235,8 +235,10 @@ static void give_up_holes(struct ring_reader *reader)
 // Counts only time in which the program shows life: a stopped one finishes no record either.
 static bool has_stalled_for_long(struct ring_reader *reader)
 {
-	uint64_t activity =
-		atomic_load(&reader->control->head) + atomic_load(&reader->control->wait_slices);
+	uint64_t activity = atomic_load(&reader->control->wait_slices);
+	// With fewer holes all has been read, and it is step_over_holes() that moves the head.
+	if (reader->hole_count >= MAX_NEW_HOLES)
+		activity += atomic_load(&reader->control->head);
 	if (activity == reader->last_activity)
 		return false;
 	uint64_t now = monotonic_ns();

@@ -154,6 +154,19 @@ static void test_holes_of_a_stopped_program_last_until_the_ring_is_closed(void *
 	expect_record(ring, 1);
 }
 
+static void test_stepping_over_holes_is_no_sign_of_life(void **state)
+{
+	struct test_ring *ring = *state;
+	for (uint64_t value = 0; value < 8; value++) {
+		claim_in_turns(ring, 0);
+		pass_record(ring, value, 100);
+	}
+	expect_empty(ring);
+	uint64_t last_activity = ring->reader.last_activity;
+	expect_empty(ring);
+	assert_int_equal(ring->reader.last_activity, last_activity);
+}
+
 static void test_deserted_tickets_are_taken_over(void **state)
 {
 	struct test_ring *ring = *state;
@@ -267,6 +280,7 @@ int main(void)
 		RING_TEST(test_doorbell_rings_once_at_a_quarter),
 		RING_TEST(test_answer_reaches_only_a_thread_that_still_waits),
 		RING_TEST(test_holes_of_a_stopped_program_last_until_the_ring_is_closed),
+		RING_TEST(test_stepping_over_holes_is_no_sign_of_life),
 		RING_TEST(test_deserted_tickets_are_taken_over),
 		cmocka_unit_test(test_claims_that_are_never_finished_do_not_stop_the_ring),
 		cmocka_unit_test(test_sizes_are_rounded_and_capped),
