@@ -12,10 +12,6 @@ enum {
 	MAX_GUESSED_FRAME = 1 << 20
 };
 
-// Hides from the compiler how a value was made, so that it shares no work with earlier uses.
-#define OPAQUE(value) __asm__("" : "+r"(value))
-#define EVEN_ODDS(condition) __builtin_expect_with_probability(condition, 1, 0.5)
-
 struct cursor {
 	uint64_t pc; // A return address; one past the instruction if `exact`.
 	uint64_t sp, fp;
@@ -37,13 +33,6 @@ static uint64_t peek(uint64_t address)
 	return word;
 }
 
-// Cheaper than walk_mix(), which scrambles the sum once at the end. No step loses information.
-static inline uint64_t add_to_key(uint64_t key, uint64_t frame)
-{
-	key = (key ^ frame) * UINT64_C(0x9e3779b97f4a7c15);
-	return key << 32 | key >> 32;
-}
-
 static bool read_stack(struct cursor *cursor, uint64_t address, uint64_t *word_ret)
 {
 	if (address % sizeof(uint64_t) || !readable_reach(&cursor->readable, address))
@@ -59,7 +48,7 @@ static bool enter_module(struct cursor *cursor, const struct module *module)
 		return false;
 	cursor->checked_start = module->start;
 	cursor->checked_bytes = module->end - module->start;
-	cursor->key = add_to_key(cursor->key, module->key);
+	cursor->key = walk_mix(cursor->key, module->key);
 	return true;
 }
 
@@ -151,7 +140,7 @@ static void add_frame(struct cursor *cursor)
 	if (!cursor->keep_own && modules_is_own(cursor->pc - 1))
 		return;
 	uint64_t frame = cursor->exact ? (cursor->pc - 1) | WIRE_FRAME_EXACT : cursor->pc;
-	cursor->key = add_to_key(cursor->key, frame);
+	cursor->key = walk_mix(cursor->key, frame);
 	cursor->frames_left--;
 	if (cursor->claim)
 		ring_put(cursor->claim, frame);
@@ -204,35 +193,22 @@ enum halt {
 	AT_SLOW_STEP,
 };
 
-// Few frames need the frame pointer, so the walk only notes the last step that saved it.
-struct saved_fp {
-	uint64_t cfa, step;
-};
-
-static inline uint64_t read_fp(struct saved_fp saved)
-{
-	return peek(saved.cfa - (uint8_t)(saved.step >> STEP_FP_SHIFT));
-}
-
 // Takes cached steps for as long as there are any.
 static inline __attribute__((always_inline)) enum halt step_quickly(struct cursor *cursor,
 								    bool write)
 {
 	const struct session_tables *tables = cursor->session->tables;
-	uint64_t pc = cursor->pc, sp = cursor->sp, key = cursor->key;
-	struct saved_fp fp = { .cfa = (uint64_t)&cursor->fp };
+	uint64_t pc = cursor->pc, sp = cursor->sp, fp = cursor->fp, key = cursor->key;
 	uint64_t last_word = cursor->readable.high - sizeof(uint64_t);
 	uint32_t left = cursor->frames_left;
 	enum halt halt = AT_SLOW_STEP;
 	for (; left; left--) {
 		uint64_t entry = steps_entry(tables, 0, pc), step = entry ^ pc << STEP_PC_SHIFT;
-		uint64_t offset = (uint16_t)entry; // From sp to the CFA.
+		uint64_t base = sp, offset = (uint16_t)entry;
 		// Branches, so that the next load need not wait for the flags.
 		if (UNLIKELY(step >= STEP_FROM_FP)) {
-			if (step >= STEP_LIMIT && entry) {
-				OPAQUE(pc);
+			if (step >= STEP_LIMIT && entry)
 				step = steps_in_way(tables, 1, pc);
-			}
 			if (step >= STEP_END) {
 				halt = step == STEP_END ? AT_END : AT_SLOW_STEP;
 				break;
@@ -242,33 +218,32 @@ static inline __attribute__((always_inline)) enum halt step_quickly(struct curso
 				halt = AT_UNCHECKED_MODULE;
 				break;
 			}
+			base = step & STEP_FROM_FP ? fp : sp;
 			offset = (uint16_t)step;
-			if (step & STEP_FROM_FP)
-				offset += read_fp(fp) - sp;
 		}
-		uint64_t cfa = sp + offset;
+		uint64_t cfa = base + offset;
 		if (UNLIKELY(cfa <= sp) || UNLIKELY(cfa > last_word))
 			break;
-		key = add_to_key(key, pc);
+		key = walk_mix(key, pc);
 		if (write)
 			ring_put(cursor->claim, pc);
-		// The load does its own addition, and need not wait for the one above.
-		OPAQUE(offset);
-		pc = peek(sp + offset + (uint64_t)RETURN_ADDRESS_OFFSET);
-		bool saves_fp = step & UINT8_MAX << STEP_FP_SHIFT;
-		fp.cfa = EVEN_ODDS(saves_fp) ? cfa : fp.cfa;
-		fp.step = EVEN_ODDS(saves_fp) ? step : fp.step;
+		pc = peek(cfa + (uint64_t)RETURN_ADDRESS_OFFSET);
+		uint64_t fp_depth = (uint8_t)(step >> STEP_FP_SHIFT),
+			 saved_fp = peek(cfa - fp_depth);
+		// Keeps the load out of a branch, which would be mispredicted all the time.
+		__asm__("" : "+r"(saved_fp));
+		fp = fp_depth ? saved_fp : fp;
 		sp = cfa;
 	}
 	if (halt == AT_END) {
-		key = add_to_key(key, pc);
+		key = walk_mix(key, pc);
 		left--;
 		if (write)
 			ring_put(cursor->claim, pc);
 	}
 	cursor->pc = pc;
 	cursor->sp = sp;
-	cursor->fp = read_fp(fp);
+	cursor->fp = fp;
 	cursor->key = key;
 	cursor->frames_left = left;
 	return halt;
@@ -312,7 +287,7 @@ struct walk_result walk_measure(struct session *session, const struct caller *st
 {
 	struct cursor cursor;
 	uint32_t count = walk(&cursor, session, start, interrupted, session->max_frames, NULL);
-	uint64_t key = walk_mix(cursor.key, cursor.end);
+	uint64_t key = cursor.key + cursor.end;
 	return (struct walk_result){ key ? key : 1, count, cursor.end };
 }
 
