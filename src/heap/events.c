@@ -50,18 +50,28 @@ static void deliver_soon(void *data)
 	loop_timer_start(events->loop, &events->gathering, GATHERING_NS, 0, deliver, events);
 }
 
-void events_emit(struct events *events, struct heap_event event)
+static void enqueue(struct events *events, struct heap_event event, bool may_wait)
 {
 	struct queued_event *queued = NEW(struct queued_event);
 	queued->event = event;
 	queued->event.name = xstrdup(event.name ?: "");
 	LOCK_SCOPE(&events->lock);
-	if (event.problem || (event.kind != HEAP_EVENT_CONNECTED && event.kind != HEAP_EVENT_ENDED))
+	if (!may_wait)
 		loop_post(events->loop, deliver, events);
 	else if (!events->first)
 		loop_post(events->loop, deliver_soon, events);
 	*events->last_link = queued;
 	events->last_link = &queued->next;
+}
+
+void events_emit(struct events *events, struct heap_event event)
+{
+	enqueue(events, event, false);
+}
+
+void events_emit_unhurried(struct events *events, struct heap_event event)
+{
+	enqueue(events, event, true);
 }
 
 void events_finish(struct events *events)

@@ -18,6 +18,8 @@ void events_init(struct events *events, struct loop *loop, struct heap_observer 
 
 // Copies the name, which may be NULL, and takes over the problem.
 void events_emit(struct events *events, struct heap_event event);
+// The same for one that may wait a moment for others.
+void events_emit_unhurried(struct events *events, struct heap_event event);
 
 // On the main thread, once no other emits: delivers what is pending.
 void events_finish(struct events *events);

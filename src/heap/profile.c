@@ -173,9 +173,17 @@ void heap_profile_abandon(struct heap_profile *profile)
 static void emit(struct heap_profile *profile, enum heap_event_kind kind, enum heap_end end,
 		 struct error *problem)
 {
-	events_emit(&profile->session->events,
-		    (struct heap_event){ kind, profile->program.pid, profile->program.name,
-					 profile->program.from_startup, end, problem });
+	struct heap_event event = { kind,
+				    profile->program.pid,
+				    profile->program.name,
+				    profile->program.from_startup,
+				    end,
+				    problem };
+	// A process that lives has to be watched at once, or the way that it ends may be missed.
+	if (problem || !heap_profile_has_exited(profile))
+		events_emit(&profile->session->events, event);
+	else
+		events_emit_unhurried(&profile->session->events, event);
 }
 
 void heap_profile_begin(struct heap_profile *profile, struct record_scratch *scratch)
