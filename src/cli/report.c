@@ -86,7 +86,8 @@ static struct error *check_limit(const struct selection *selection,
 					: figure_of(metric->unit, total - most).text);
 		*ret_status = EXIT_OVER_LIMIT;
 	} else {
-		log_info("%s is %s, within the limit of %s", metric->name, shown.text, allowed.text);
+		log_info("%s is %s, within the limit of %s", metric->name, shown.text,
+			 allowed.text);
 	}
 	double margin = margin_of(selection->variance);
 	if (metric->unit != UNIT_SAMPLES && (double)total - margin < (double)most &&

@@ -114,7 +114,8 @@ static void read_list(struct kallsyms *symbols)
 	symbols->proper = (struct kernel_table){ symbols->listed.items, symbols->proper_count,
 						 symbols->names.data, symbols->proper_names_size };
 	if (symbols->cache_folder && is_whole && !was_cached)
-		kallsyms_cache_store(symbols->cache_folder, symbols->first_address, symbols->proper);
+		kallsyms_cache_store(symbols->cache_folder, symbols->first_address,
+				     symbols->proper);
 }
 
 static const char *find_in(struct kernel_table table, uint64_t address)

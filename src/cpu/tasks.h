@@ -31,7 +31,7 @@ struct cpu_process {
 	struct space *space; // May be NULL.
 	enum cpu_maps_state maps;
 	uint64_t maps_read_at;
-	uint64_t doubted_maps_at; // When /proc was seen to be ahead of the records, or 0.
+	uint64_t doubted_maps_at;  // When /proc was seen to be ahead of the records, or 0.
 	struct cpu_opener *opener; // One that was not waited for to the end.
 	size_t thread_count;
 };

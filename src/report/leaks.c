@@ -18,7 +18,7 @@
 // shorter one that builds something and frees it is merely doing its job.
 #define MIN_SERVICE_NS (10 * NS_PER_S)
 #define LEAST_SHARE_OF_RECORDING 4 // Shorter ones must live for one part in this many of it.
-#define CLEAN_UP_SHARE 10 // The last of this many parts of its life.
+#define CLEAN_UP_SHARE 10	   // The last of this many parts of its life.
 
 enum {
 	POINTS = 4
@@ -53,10 +53,10 @@ struct life {
 struct series {
 	uint32_t heap, key;
 	int64_t bytes[POINTS];
-	int64_t blocks;	 // At the last point.
+	int64_t blocks;	     // At the last point.
 	int64_t final_bytes; // At the last snapshot.
-	double variance; // Of the last point.
-	uint32_t stack;	 // For a line, the one of its stacks that rose most.
+	double variance;     // Of the last point.
+	uint32_t stack;	     // For a line, the one of its stacks that rose most.
 	int64_t largest_rise;
 };
 
@@ -139,9 +139,10 @@ static double leak_rate(const struct series *series, const struct window *window
 	for (int point = 1; point < POINTS; point++) {
 		double part = (double)(series->bytes[point] - series->bytes[point - 1]);
 		double part_ns = (double)(window->time_ns[point] - window->time_ns[point - 1]);
-		double least = window->is_for_buffers
-				       ? (MIN_GROWTH_OF_BUFFER - 1) * (double)series->bytes[point - 1]
-				       : MIN_SHARE_OF_MEAN_RATE * rise / span_ns * part_ns;
+		double least =
+			window->is_for_buffers
+				? (MIN_GROWTH_OF_BUFFER - 1) * (double)series->bytes[point - 1]
+				: MIN_SHARE_OF_MEAN_RATE * rise / span_ns * part_ns;
 		if (part <= 0 || part_ns <= 0 || part < least)
 			return 0;
 	}
@@ -173,7 +174,8 @@ static void follow_stacks(const struct finder *finder, const struct window *wind
 		int64_t bytes[POINTS], blocks;
 	} *histories = xcalloc(profile->sites.count, sizeof(*histories));
 	VEC_EACH(change, &profile->changes) {
-		const struct window *window = &windows[profile->snapshots.items[change->snapshot].heap];
+		const struct window *window =
+			&windows[profile->snapshots.items[change->snapshot].heap];
 		struct history *history = &histories[change->site];
 		for (int point = POINTS; point-- && change->snapshot < window->limit[point];)
 			history->bytes[point] += change->rise.allocated - change->rise.freed;
@@ -227,8 +229,8 @@ static void accuse(struct finder *finder, const struct series_set *lines,
 		map_insert(&finder->accused, key);
 		int64_t bytes = line->bytes[POINTS - 1];
 		bool freed = finder->lives[line->heap].cleaned_up && line->final_bytes < bytes / 2;
-		VEC_PUSH(&finder->suspects, (struct leak_suspect){ line->heap, line->stack,
-								   bytes, rate, freed });
+		VEC_PUSH(&finder->suspects,
+			 (struct leak_suspect){ line->heap, line->stack, bytes, rate, freed });
 	}
 }
 

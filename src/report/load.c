@@ -288,8 +288,9 @@ static struct error *read_packets(struct loader *loader, struct packet_reader *r
 		if (!stack_reader_spend(&loader->stacks, 0))
 			return refuse_too_large(loader);
 		if (loader->stacks.met_too_deep)
-			return error_create("cannot read %s: a stack is deeper than the limit of %d frames",
-					    profile->path, STACK_MAX_DEPTH);
+			return error_create(
+				"cannot read %s: a stack is deeper than the limit of %d frames",
+				profile->path, STACK_MAX_DEPTH);
 		has_packets |= packet.size != 0;
 	}
 	const char *problem = packet_reader_problem(reader);

@@ -148,7 +148,8 @@ static uint32_t find_site(struct dump *dump, uint64_t callstack_id, int32_t tid,
 {
 	struct loader *loader = dump->loader;
 	uint32_t stack = loader_stack(loader, dump->sequence, callstack_id);
-	// Without stacks, their ids keep sites apart: the sampling error is worked out for each site.
+	// Without stacks, their ids keep sites apart: the sampling error is worked out for each
+	// site.
 	uint32_t key[] = { dump->index, loader->options->without_stacks ? callstack_id : stack, tid,
 			   size_class_of(size) };
 	bool added;

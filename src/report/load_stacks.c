@@ -220,6 +220,7 @@ static uint32_t *build_stacks(struct namer *namer)
 	VEC_RESERVE(&profile->stacks, reader->nodes.count);
 	for (size_t i = 1; i < reader->nodes.count && stack_reader_spend(reader, 0); i++) {
 		const struct read_node *node = &reader->nodes.items[i];
+		// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): each location has a range.
 		struct frame_range range = namer->ranges.items[node->location];
 		uint32_t parent = stack_of[node->parent];
 		if (parent && stack_function(profile, parent)->role == ROLE_PROFILER) {

@@ -316,6 +316,7 @@ static void run_cpu(struct selection *selection, const struct query_filter *filt
 			row->value = sums.count;
 		}
 		struct selected_stack *sum = &sums.items[row->value - 1];
+		// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): each row has its sum.
 		sum->value += sample->weight;
 		sum->events += sample->events;
 		sum->variance += (double)sample->weight * sample->weight / sample->count;
@@ -327,8 +328,9 @@ static void run_cpu(struct selection *selection, const struct query_filter *filt
 	VEC_EACH(sum, &sums) {
 		// Rounding the running total keeps the whole equal to the number of samples.
 		if (scale > 0)
-			sum->value = llround((double)(selection->total_events + sum->events) * scale) -
-				     selection->total;
+			sum->value =
+				llround((double)(selection->total_events + sum->events) * scale) -
+				selection->total;
 		select_stack(selection, *sum);
 	}
 	selection->matched = sums.count;

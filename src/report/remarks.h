@@ -7,7 +7,7 @@
 enum remark_level {
 	REMARK_INFO,
 	REMARK_DEFINITION, // What a figure means. Text says it in the heading instead.
-	REMARK_WARNING, // The numbers are incomplete, or there are none.
+	REMARK_WARNING,	   // The numbers are incomplete, or there are none.
 };
 
 struct remark {

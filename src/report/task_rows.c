@@ -48,13 +48,13 @@ struct task_rows task_rows_of(const struct selection *selection, bool by_process
 	CLEANUP(map_deinit) struct map places = { 0 };
 	VEC_EACH(task, table) {
 		const char *name = task_name(selection->profile, task->key, by_process);
-		struct map_entry *place =
-			map_insert(&places, merges ? (uintptr_t)name : task->key);
+		struct map_entry *place = map_insert(&places, merges ? (uintptr_t)name : task->key);
 		if (!place->value) {
 			VEC_PUSH(&rows, (struct task_row){ .sums.key = task->key });
 			place->value = rows.count;
 		}
 		struct task_row *row = &rows.items[place->value - 1];
+		// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): each place has its row.
 		row->merged++;
 		row->sums.self += task->self;
 		row->sums.blocks += task->blocks;

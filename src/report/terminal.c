@@ -37,7 +37,10 @@ void report_view_detect(struct report_view *view, FILE *out)
 
 struct terminal terminal_for(const struct report_view *view, FILE *out)
 {
-	return (struct terminal){ .out = out, .color = view->color, .width = view->width ? MAX(view->width, MIN_WIDTH) : DEFAULT_WIDTH };
+	return (struct terminal){ .out = out,
+				  .color = view->color,
+				  .width = view->width ? MAX(view->width, MIN_WIDTH)
+						       : DEFAULT_WIDTH };
 }
 
 unsigned terminal_print(struct terminal *terminal, enum style style, const char *format, ...)

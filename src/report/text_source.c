@@ -91,13 +91,13 @@ static void print_line(struct text_report *text, const struct selection *selecti
 {
 	struct terminal *terminal = &text->terminal;
 	enum metric_unit unit = metric_info(selection->metric)->unit;
-	unsigned used =
-		terminal_print(terminal, STYLE_BOLD, "  %*s  %*s  %6s", figure_columns(selection),
-			       cost && cost->self ? figure_of(unit, cost->self).text : "",
-			       figure_columns(selection), cost ? figure_of(unit, cost->total).text : "",
-			       cost && selection->metric != METRIC_GROWTH
-				       ? figure_of_share(cost->total, selection->total).text
-				       : "");
+	unsigned used = terminal_print(
+		terminal, STYLE_BOLD, "  %*s  %*s  %6s", figure_columns(selection),
+		cost && cost->self ? figure_of(unit, cost->self).text : "",
+		figure_columns(selection), cost ? figure_of(unit, cost->total).text : "",
+		cost && selection->metric != METRIC_GROWTH
+			? figure_of_share(cost->total, selection->total).text
+			: "");
 	used += terminal_print(terminal, STYLE_DIM, "  %5.0" PRIu64, number);
 	CLEANUP(drop_free)
 	char *code = source_line(source, number, MAX(terminal->width, used + 22) - used - 2);
@@ -106,7 +106,8 @@ static void print_line(struct text_report *text, const struct selection *selecti
 	terminal_newline(terminal);
 }
 
-static void print_file_heading(struct text_report *text, const struct selection *selection, const struct profile_frame *frame)
+static void print_file_heading(struct text_report *text, const struct selection *selection,
+			       const struct profile_frame *frame)
 {
 	struct terminal *terminal = &text->terminal;
 	CLEANUP(drop_free)
@@ -117,8 +118,8 @@ static void print_file_heading(struct text_report *text, const struct selection 
 	terminal_print(terminal, STYLE_PLAIN, "  %s",
 		       *frame->file ? frame->file : "(no source lines)");
 	terminal_newline(terminal);
-	terminal_print(terminal, STYLE_DIM, "  %*s  %*s  %6s  %5s", figure_columns(selection), "SELF",
-		       figure_columns(selection), "TOTAL", "SHARE", "LINE");
+	terminal_print(terminal, STYLE_DIM, "  %*s  %*s  %6s  %5s", figure_columns(selection),
+		       "SELF", figure_columns(selection), "TOTAL", "SHARE", "LINE");
 	terminal_newline(terminal);
 }
 
@@ -145,8 +146,8 @@ static void print_file(struct text_report *text, const struct selection *selecti
 		uint64_t context = number && number < source.starts.count ? CONTEXT_LINES : 0;
 		uint64_t first = MAX(number, context + 1) - context;
 		if (printed && context && first > printed + 1 + CONTEXT_LINES) {
-			terminal_print(&text->terminal, STYLE_DIM, "%*s", 2 * figure_columns(selection) + 19,
-				       "...");
+			terminal_print(&text->terminal, STYLE_DIM, "%*s",
+				       2 * figure_columns(selection) + 19, "...");
 			terminal_newline(&text->terminal);
 		} else if (printed && context) {
 			first = printed + 1;

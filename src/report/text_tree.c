@@ -15,7 +15,7 @@ struct tree_printer {
 	struct call_tree tree;
 	bool bottom_up;
 	int64_t smallest; // Branches below this are of no interest.
-	bool *shown; // By node.
+	bool *shown;	  // By node.
 	struct interner prefixes;
 	struct listing listing;
 };
@@ -45,9 +45,10 @@ static bool is_passage(const struct tree_printer *printer, uint32_t index)
 	if (!node->first_child)
 		return printer->bottom_up && is_runtime;
 	const struct call_node *child = &printer->tree.items[node->first_child];
-	bool has_rival = child->next_sibling &&
-			 (printer->text->view->top == TOP_ALL ||
-			  llabs(printer->tree.items[child->next_sibling].total) >= printer->smallest);
+	bool has_rival =
+		child->next_sibling &&
+		(printer->text->view->top == TOP_ALL ||
+		 llabs(printer->tree.items[child->next_sibling].total) >= printer->smallest);
 	bool leads_on = !has_rival && llabs(node->total - child->total) <= llabs(node->total) / 50;
 	return leads_on && (is_runtime || !function->named ||
 			    node->function == printer->tree.items[node->parent].function);
@@ -195,5 +196,6 @@ void text_print_callers(struct text_report *text, const struct selection *select
 			const bool *wanted)
 {
 	CLEANUP(selection_deinit) struct selection blamed = selection_blamed(selection);
-	print_tree(text, selection, call_tree_of_callers(wanted ? selection : &blamed, wanted), true);
+	print_tree(text, selection, call_tree_of_callers(wanted ? selection : &blamed, wanted),
+		   true);
 }

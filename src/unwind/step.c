@@ -133,7 +133,7 @@ static struct step step_without_cfi(struct image *image, uint64_t pc, bool is_re
 	if (image_symbol_at(image, address, &symbol))
 		start = address - MIN(address - symbol.address, MAX_FUNCTION_BYTES);
 	while (start < address && !image_bytes_at(image, start).data)
-		start = align_up(start + 1, 4 * KIB);
+		start += MIN(4 * KIB - start % (4 * KIB), address - start);
 	bool has_prologue = start < pc && step_sets_frame_pointer(image, start, pc);
 	return (struct step){ .kind = has_prologue ? STEP_FRAME_POINTER : STEP_UNKNOWN };
 }
@@ -195,5 +195,5 @@ struct step step_compute(struct image *image, uint64_t pc, bool is_return_addres
 	if (!cfi_rows_seek(&rows, &function, pc - is_return_address))
 		return (struct step){ .kind = STEP_DAMAGED };
 	return step_adjust_for_go(image, &function, pc, is_return_address,
- step_from_row(&function, &rows.state));
+				  step_from_row(&function, &rows.state));
 }

@@ -33,7 +33,7 @@ enum thread_start {
 struct step {
 	uint8_t kind; // enum step_kind
 	uint8_t base;
-	uint8_t starts;	 // enum thread_start; the cache fills it in when it is first asked.
+	uint8_t starts; // enum thread_start; the cache fills it in when it is first asked.
 	// A return address that no call left: it names the code that it points at.
 	bool is_planted : 1;
 	bool keeps_frame_pointer : 1; // Although the CFA is found without it.
@@ -43,7 +43,7 @@ struct step {
 };
 
 #define STEP_SAVED_REGISTERS (REGS_AT_CALL & ~(1U << REG_SP | 1U << REG_PC))
-#define STEP_SAVED_FP __builtin_popcount(STEP_SAVED_REGISTERS & ((1U << REG_FP) - 1))
+#define STEP_SAVED_FP __builtin_popcount(STEP_SAVED_REGISTERS &((1U << REG_FP) - 1))
 
 // `pc` is an ELF virtual address.
 struct step step_compute(struct image *image, uint64_t pc, bool is_return_address);

@@ -20,8 +20,12 @@ static void keep_mark(void *mark)
 static bool switches_stacks(struct image *image, uint64_t address)
 {
 	static const char *const names[] = {
-		"runtime.systemstack", "runtime.mcall",	    "runtime.morestack",
-		"runtime.asmcgocall",  "runtime.nanotime1", "runtime.walltime",
+		"runtime.systemstack",
+		"runtime.mcall",
+		"runtime.morestack",
+		"runtime.asmcgocall",
+		"runtime.nanotime1",
+		"runtime.walltime",
 		"time.now",
 	};
 	struct image_symbol symbol;

@@ -30,7 +30,7 @@ NOINLINE void churn(size_t size)
 	for (int i = 0; i < 2000; i++)
 		KEEP(std::make_unique<char[]>(size).get());
 }
-}
+} // namespace shop
 
 int main()
 {

@@ -28,7 +28,7 @@ static inline void put_text(struct built *record, const char *text)
 {
 	for (size_t at = 0; at <= strlen(text); at += 8) {
 		uint64_t word = 0;
-		memcpy(&word, text + at, strnlen(text + at, 8));
+		memcpy(&word, text + at, MIN(strlen(text + at), sizeof(word)));
 		put(record, word);
 	}
 }

@@ -58,7 +58,8 @@ static void add(struct fixture *fixture, size_t cpu, struct built record)
 static bool take_batch(struct fixture *fixture)
 {
 	bool stopped = false;
-	for (struct cpu_item *item = cpu_queue_pop(fixture->queue).items, *next; item; item = next) {
+	for (struct cpu_item *item = cpu_queue_pop(fixture->queue).items, *next; item;
+	     item = next) {
 		next = item->next;
 		stopped |= item->kind == CPU_ITEM_STOP;
 		if (item->kind != CPU_ITEM_STOP)

@@ -10,15 +10,27 @@
 static const struct perf_layout everything = {
 	.sample_type = PERF_SAMPLE_ALWAYS | PERF_SAMPLE_PERIOD | PERF_SAMPLE_READ |
 		       PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
-	.read_format = PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_RUNNING | PERF_FORMAT_LOST_RECORDS,
+	.read_format =
+		PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_RUNNING | PERF_FORMAT_LOST_RECORDS,
 };
 
 static struct built full_sample(void)
 {
 	static const uint64_t head[] = {
-		1000,						    // The period.
-		2, 555, 10, 1, 20, 2,				    // The counters.
-		6, PERF_CONTEXT_KERNEL, 0xf1, 0xf2, PERF_CONTEXT_USER, 0xa1, PERF_CONTEXT_KERNEL,
+		1000, // The period.
+		2,
+		555,
+		10,
+		1,
+		20,
+		2, // The counters.
+		6,
+		PERF_CONTEXT_KERNEL,
+		0xf1,
+		0xf2,
+		PERF_CONTEXT_USER,
+		0xa1,
+		PERF_CONTEXT_KERNEL,
 		PERF_SAMPLE_REGS_ABI_64,
 	};
 	struct built record = bare_sample(42, 9);
@@ -124,7 +136,8 @@ static void push_samples(struct cpu_queue *queue, size_t count, size_t stack_siz
 	static const uint8_t stack[8192];
 	const struct perf_record record = { .type = PERF_RECORD_SAMPLE,
 					    .origin.pid = 7,
-					    .sample = { .stack = stack, .stack_size = stack_size } };
+					    .sample = { .stack = stack,
+							.stack_size = stack_size } };
 	while (count--)
 		cpu_queue_push(queue, cpu_item_from_record(&record, 0));
 }

@@ -39,7 +39,8 @@ static void test_event_names_are_perfs(void **state)
 		{ "cs:k", "context-switches", 3, PERF_TYPE_SOFTWARE, false, true },
 		{ "cycles:ppp", "cycles", 0, PERF_TYPE_HARDWARE, false, false },
 		{ "branch-misses:uk", "branch-misses", 5, PERF_TYPE_HARDWARE, false, false },
-		{ "LLC-store-misses", "LLC-store-misses", 0x10102, PERF_TYPE_HW_CACHE, false, false },
+		{ "LLC-store-misses", "LLC-store-misses", 0x10102, PERF_TYPE_HW_CACHE, false,
+		  false },
 		{ "r01c2:u", "r01c2", 0x1c2, PERF_TYPE_RAW, true, false },
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -50,7 +51,8 @@ static void test_event_names_are_perfs(void **state)
 		CLEANUP(drop_free) char *name = cpu_event_name(&event);
 		assert_string_equal(name, cases[i].name);
 		if (attr.type != cases[i].type || attr.config != cases[i].config ||
-		    attr.exclude_kernel != cases[i].no_kernel || attr.exclude_user != cases[i].no_user)
+		    attr.exclude_kernel != cases[i].no_kernel ||
+		    attr.exclude_user != cases[i].no_user)
 			fail_msg("%s is resolved wrongly", cases[i].text);
 	}
 }
@@ -114,9 +116,10 @@ static void test_stack_copy_fits_the_ring(void **state)
 	cpu_config_init(&config);
 	struct cpu_plan plan = { .config = &config, .frequency = 999, .fixed_period = 1001001 };
 	plan.attrs[0].sample_type = PERF_SAMPLE_STACK_USER;
-	static const uint64_t cases[][2] = {
-		{ 4 * MIB, 62 * KIB }, { 2 * MIB, 32 * KIB }, { 512 * KIB, 32 * KIB }, { 4 * KIB, 512 }
-	};
+	static const uint64_t cases[][2] = { { 4 * MIB, 62 * KIB },
+					     { 2 * MIB, 32 * KIB },
+					     { 512 * KIB, 32 * KIB },
+					     { 4 * KIB, 512 } };
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		cpu_plan_fit_ring(&plan, cases[i][0]);
 		assert_int_equal(plan.attrs[0].sample_stack_user, cases[i][1]);
@@ -150,11 +153,16 @@ static void test_scope_follows_perfettos_order(void **state)
 		pid_t pid;
 		enum cpu_verdict verdict;
 	} cases[] = {
-		{ "/usr/bin/server@1", 1, CPU_TARGETED }, { "/opt/a/b/tool", 1, CPU_TARGETED },
-		{ "server-test", 2, CPU_REJECTED },	  { "server", 13, CPU_REJECTED },
-		{ "in-the-shard", 107, CPU_ADMITTED },	  { NULL, 2, CPU_TARGETED },
-		{ NULL, 3, CPU_REJECTED },		  { "first-other", 4, CPU_ADMITTED },
-		{ "/server/tool", 5, CPU_REJECTED },	  { "first-other", 6, CPU_ADMITTED },
+		{ "/usr/bin/server@1", 1, CPU_TARGETED },
+		{ "/opt/a/b/tool", 1, CPU_TARGETED },
+		{ "server-test", 2, CPU_REJECTED },
+		{ "server", 13, CPU_REJECTED },
+		{ "in-the-shard", 107, CPU_ADMITTED },
+		{ NULL, 2, CPU_TARGETED },
+		{ NULL, 3, CPU_REJECTED },
+		{ "first-other", 4, CPU_ADMITTED },
+		{ "/server/tool", 5, CPU_REJECTED },
+		{ "first-other", 6, CPU_ADMITTED },
 	};
 	CLEANUP(cpu_scope_deinit) struct cpu_scope scope;
 	cpu_scope_init(&scope, &config, 7);
@@ -191,12 +199,12 @@ static void test_kallsyms_names_code_and_never_guesses(void **state)
 {
 	(void)state;
 	struct kallsyms *symbols = kallsyms_from(NULL, "0000000000000000 A per_cpu_start\n"
-						 "ffffffff81000000 T first\n"
-						 "ffffffff81000000 T _alias\n"
-						 "ffffffff81000100 t second\n"
-						 "ffffffff81000200 D data\n"
-						 "ffffffffc0002000 t late\t[module]\n"
-						 "ffffffffc0001000 t early\t[module]\n");
+						       "ffffffff81000000 T first\n"
+						       "ffffffff81000000 T _alias\n"
+						       "ffffffff81000100 t second\n"
+						       "ffffffff81000200 D data\n"
+						       "ffffffffc0002000 t late\t[module]\n"
+						       "ffffffffc0001000 t early\t[module]\n");
 	assert_true(kallsyms_has_addresses(symbols));
 	assert_string_equal(kallsyms_find(symbols, 0xffffffff810000ff), "first");
 	assert_string_equal(kallsyms_find(symbols, 0xffffffff81000100), "second");
@@ -227,7 +235,8 @@ static void test_kallsyms_cache_serves_only_the_same_kernel_and_user(void **stat
 	assert_non_null(mkdtemp(folder));
 	CLEANUP(drop_free) char *file = xasprintf("%s/kernel-symbols-1.%u", folder, geteuid());
 	const char *changed = "1000 T start\n1100 T new\n1200 D end\n9000 t loaded\t[m]\n";
-	expect_name(folder, "1000 T start\n1100 T old\n1200 D end\n9000 t gone\t[m]\n", 0x1108, "old");
+	expect_name(folder, "1000 T start\n1100 T old\n1200 D end\n9000 t gone\t[m]\n", 0x1108,
+		    "old");
 	expect_name(folder, changed, 0x1108, "old");
 	expect_name(folder, changed, 0x9008, "loaded");
 	expect_name(folder, "0000 T start\n0000 T hidden\n", 0x1108, "");
