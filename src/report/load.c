@@ -386,8 +386,11 @@ struct error *profile_load(const char *path, const struct profile_options *optio
 	struct error *err = packet_reader_open(path, &reader);
 	if (err && err->errnum == ENOENT)
 		error_hint(err, "name a recording, or make one with: cairn record -- COMMAND");
-	return err ? err
-		   : load_from(reader, strcmp(path, "-") ? path : "standard input", options, ret);
+	bool is_standard_input = !strcmp(path, "-");
+	err = err ?: load_from(reader, is_standard_input ? "standard input" : path, options, ret);
+	if (!err)
+		(*ret)->is_from_standard_input = is_standard_input;
+	return err;
 }
 
 struct error *profile_load_memory(const void *bytes, size_t size,

@@ -185,6 +185,7 @@ enum profile_file_state {
 
 struct profile {
 	const char *path;
+	bool is_from_standard_input;
 	const char *command;	      // What was recorded, or "".
 	bool wanted_heap, wanted_cpu; // What the recorder set out to record, if it said.
 	const char *wanted_heaps;     // The value of --heaps, or NULL.

@@ -120,7 +120,7 @@ void remarks_add_symbols(struct remarks *remarks, const struct selection *select
 	CLEANUP(buf_deinit) struct buf command = { 0 };
 	CLEANUP(buf_deinit) struct buf list = { 0 };
 	buf_puts(&command, "cairn symbolize ");
-	text_append_shell_word(&command, profile->path);
+	text_append_shell_word(&command, profile->is_from_standard_input ? "FILE" : profile->path);
 	bool any_private = false;
 	int64_t cost = list_unnamed(profile, gaps, size, &list, &any_private);
 	if (any_private)

@@ -89,6 +89,8 @@ def test_a_stripped_program_gets_addresses_and_advice(cairn):
     report = " ".join(cairn.report().split())
     assert "no symbols for subject" in report
     assert "cairn symbolize cairn.pftrace --debug-dir DIR" in report
+    piped = run(["sh", "-c", '"$0" report - <cairn.pftrace', cairn.path]).stdout
+    assert "cairn symbolize FILE --debug-dir DIR" in " ".join(piped.split())
 
 
 def test_stripped_code_is_grouped_by_function_and_keeps_its_call_sites(cairn, program):
