@@ -147,11 +147,12 @@ static __attribute__((noinline)) void send_with_stack(struct session *session, s
 }
 
 static inline __attribute__((always_inline)) void send_sample(struct session *session,
-							      struct sample sample)
+							      struct sample sample, bool recurs)
 {
 	uint32_t tid = session_thread_id(session);
 	ring_prepare_claim(&session->ring);
-	struct walk_result walk = walk_measure(session, sample.start, sample.interrupted);
+	struct walk_result walk = recurs ? walk_measure_again(session, sample.start)
+					 : walk_measure(session, sample.start, sample.interrupted);
 	if (UNLIKELY(!was_sent(session, walk.key))) {
 		// A copy, so that the usual way need not build the sample in memory.
 		send_with_stack(session,
@@ -189,7 +190,8 @@ void session_send_alloc(struct session *session, const struct record_alloc *reco
 	const struct wire_config *config = &session->ring.config;
 	if (UNLIKELY(config->options & WIRE_TIMESTAMPS))
 		session_send_time(session);
-	send_sample(session, SAMPLE_OF(record, RECORD_ALLOC, caller, NULL));
+	// Sampled stacks recur too seldom for trails to pay.
+	send_sample(session, SAMPLE_OF(record, RECORD_ALLOC, caller, NULL), record->interval == 1);
 	if (config->adaptive_free_bytes &&
 	    UNLIKELY(ring_free_bytes(&session->ring) < config->adaptive_free_bytes))
 		widen_interval(session, record->header.heap);
@@ -201,5 +203,5 @@ void session_send_cpu_sample(struct session *session, const struct record_cpu_sa
 	struct regs regs;
 	regs_from_ucontext(&regs, ucontext);
 	struct caller start = { regs.value[REG_PC], regs.value[REG_SP], regs.value[REG_FP] };
-	send_sample(session, SAMPLE_OF(record, RECORD_CPU_SAMPLE, &start, &regs));
+	send_sample(session, SAMPLE_OF(record, RECORD_CPU_SAMPLE, &start, &regs), false);
 }

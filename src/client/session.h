@@ -7,6 +7,7 @@
 
 #include "client/modules.h"
 #include "client/state.h"
+#include "client/trails.h"
 #include "wire/ring_writer.h"
 
 enum {
@@ -19,6 +20,7 @@ enum {
 };
 
 struct session_tables {
+	struct trail trails[TRAIL_COUNT];
 	_Atomic uint64_t steps[2][1 << STEP_CACHE_BITS]; // See steps.h.
 	// From the end of this one, all that a short program uses lies in one page.
 	struct module_table modules;

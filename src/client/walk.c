@@ -15,6 +15,7 @@ enum {
 struct cursor {
 	uint64_t pc; // A return address; one past the instruction if `exact`.
 	uint64_t sp, fp;
+	uint64_t fp_at; // For a trail: where fp was read, or 0 while it is the start's.
 	uint64_t key;
 	struct readable readable;
 	uint64_t checked_start, checked_bytes; // The unloadable module that was last identified.
@@ -193,13 +194,22 @@ enum halt {
 	AT_SLOW_STEP,
 };
 
+static inline void note_fp(struct trail_writer *trail, uint64_t fp_at, uint64_t fp)
+{
+	if (fp_at)
+		trail_note_word(trail, fp_at, fp);
+	else
+		trail_note(trail, MARK_START_FP, fp);
+}
+
 // Takes cached steps for as long as there are any.
-static inline __attribute__((always_inline)) enum halt step_quickly(struct cursor *cursor,
-								    bool write)
+static inline __attribute__((always_inline)) enum halt
+step_quickly(struct cursor *cursor, bool write, struct trail_writer *trail)
 {
 	const struct session_tables *tables = cursor->session->tables;
 	uint64_t pc = cursor->pc, sp = cursor->sp, fp = cursor->fp, key = cursor->key;
 	uint64_t last_word = cursor->readable.high - sizeof(uint64_t);
+	uint64_t fp_at = cursor->fp_at;
 	uint32_t left = cursor->frames_left;
 	enum halt halt = AT_SLOW_STEP;
 	for (; left; left--) {
@@ -218,6 +228,8 @@ static inline __attribute__((always_inline)) enum halt step_quickly(struct curso
 				halt = AT_UNCHECKED_MODULE;
 				break;
 			}
+			if (trail && (step & STEP_FROM_FP))
+				note_fp(trail, fp_at, fp);
 			base = step & STEP_FROM_FP ? fp : sp;
 			offset = (uint16_t)step;
 		}
@@ -234,6 +246,10 @@ static inline __attribute__((always_inline)) enum halt step_quickly(struct curso
 		__asm__("" : "+r"(saved_fp));
 		fp = fp_depth ? saved_fp : fp;
 		sp = cfa;
+		if (trail) {
+			trail_note_word(trail, cfa + (uint64_t)RETURN_ADDRESS_OFFSET, pc);
+			fp_at = fp_depth ? cfa - fp_depth : fp_at;
+		}
 	}
 	if (halt == AT_END) {
 		key = walk_mix(key, pc);
@@ -244,27 +260,28 @@ static inline __attribute__((always_inline)) enum halt step_quickly(struct curso
 	cursor->pc = pc;
 	cursor->sp = sp;
 	cursor->fp = fp;
+	cursor->fp_at = fp_at;
 	cursor->key = key;
 	cursor->frames_left = left;
 	return halt;
 }
 
 // Returns false if the frame is no longer in an unloadable module.
-static __attribute__((noinline)) bool check_module(struct cursor *cursor)
+static __attribute__((noinline)) bool check_module(struct cursor *cursor, struct module *module)
 {
-	struct module module;
-	return modules_find_unloadable(cursor->session, cursor->pc - 1, &module) &&
-	       enter_module(cursor, &module);
+	return modules_find_unloadable(cursor->session, cursor->pc - 1, module) &&
+	       enter_module(cursor, module);
 }
 
 // Returns the number of frames.
 static inline __attribute__((always_inline)) uint32_t
 walk(struct cursor *cursor, struct session *session, const struct caller *start, bool interrupted,
-     uint32_t max_count, struct ring_claim *claim)
+     uint32_t max_count, struct ring_claim *claim, struct trail_writer *trail)
 {
 	cursor->pc = start->pc + interrupted;
 	cursor->sp = start->sp;
 	cursor->fp = start->fp;
+	cursor->fp_at = 0;
 	cursor->key = cursor->checked_start = cursor->checked_bytes = cursor->missing = 0;
 	cursor->readable = readable_recall();
 	cursor->frames_left = max_count;
@@ -274,28 +291,66 @@ walk(struct cursor *cursor, struct session *session, const struct caller *start,
 	cursor->session = session;
 	cursor->claim = claim;
 	for (;;) {
-		enum halt halt = LIKELY(can_step_quickly(cursor)) ? step_quickly(cursor, claim)
-								  : AT_SLOW_STEP;
-		if (LIKELY(halt == AT_END) ||
-		    !((halt == AT_UNCHECKED_MODULE && check_module(cursor)) || step_slowly(cursor)))
-			return max_count - cursor->frames_left;
+		enum halt halt = LIKELY(can_step_quickly(cursor))
+					 ? step_quickly(cursor, claim, trail)
+					 : AT_SLOW_STEP;
+		if (LIKELY(halt == AT_END))
+			break;
+		struct module module;
+		if (halt == AT_UNCHECKED_MODULE && check_module(cursor, &module)) {
+			if (trail)
+				trail_note_module(trail, cursor->pc, &module);
+			continue;
+		}
+		if (trail)
+			trail->flaws = 1;
+		if (!step_slowly(cursor))
+			break;
 	}
+	return max_count - cursor->frames_left;
+}
+
+static inline struct walk_result result_of(const struct cursor *cursor, uint32_t frame_count)
+{
+	uint64_t key = cursor->key + cursor->end;
+	return (struct walk_result){ key ? key : 1, frame_count, cursor->end };
 }
 
 struct walk_result walk_measure(struct session *session, const struct caller *start,
 				bool interrupted)
 {
 	struct cursor cursor;
-	uint32_t count = walk(&cursor, session, start, interrupted, session->max_frames, NULL);
-	uint64_t key = cursor.key + cursor.end;
-	return (struct walk_result){ key ? key : 1, count, cursor.end };
+	return result_of(&cursor, walk(&cursor, session, start, interrupted, session->max_frames,
+				       NULL, NULL));
+}
+
+static __attribute__((noinline)) struct walk_result
+lay_trail(struct session *session, const struct caller *start, struct trail *trail)
+{
+	struct trail_writer writer;
+	if (!trail_begin(&writer, trail, start))
+		return walk_measure(session, start, false);
+	struct cursor cursor;
+	struct walk_result result = result_of(
+		&cursor, walk(&cursor, session, start, false, session->max_frames, NULL, &writer));
+	trail_end(&writer, start, cursor.sp, result);
+	return result;
+}
+
+struct walk_result walk_measure_again(struct session *session, const struct caller *start)
+{
+	if (UNLIKELY(!steps_are_cached(session)))
+		return walk_measure(session, start, false);
+	struct walk_result result;
+	struct trail *trail = trails_recall(session, start, &result);
+	return trail ? lay_trail(session, start, trail) : result;
 }
 
 void walk_write(struct session *session, const struct caller *start, bool interrupted,
 		uint32_t frame_count, struct ring_claim *claim)
 {
 	struct cursor cursor;
-	walk(&cursor, session, start, interrupted, frame_count, claim);
+	walk(&cursor, session, start, interrupted, frame_count, claim, NULL);
 	// The two walks differ only if the session has ended, or code was replaced, in between.
 	for (; cursor.frames_left; cursor.frames_left--)
 		ring_put(claim, 0);
@@ -304,6 +359,6 @@ void walk_write(struct session *session, const struct caller *start, bool interr
 uint64_t walk_find_missing(struct session *session, const struct caller *start, bool interrupted)
 {
 	struct cursor cursor;
-	walk(&cursor, session, start, interrupted, session->max_frames, NULL);
+	walk(&cursor, session, start, interrupted, session->max_frames, NULL, NULL);
 	return cursor.missing;
 }

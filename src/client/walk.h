@@ -14,6 +14,9 @@ struct walk_result {
 struct walk_result walk_measure(struct session *session, const struct caller *start,
 				bool interrupted);
 
+// The same result, sooner if the last walk from here found the same stack, and later if not.
+struct walk_result walk_measure_again(struct session *session, const struct caller *start);
+
 // Puts exactly the `frame_count` frames that walk_measure() counted.
 void walk_write(struct session *session, const struct caller *start, bool interrupted,
 		uint32_t frame_count, struct ring_claim *claim);
