@@ -179,6 +179,11 @@ void stacks_serve_miss(struct stacks *stacks, struct ring_reader *ring, struct r
 	rulebook_serve_miss(rules, stacks->scratch->unwinder, stacks->space, miss);
 	ring_answer(ring, miss->ticket, 0);
 	note_unwind_time(stacks, start_ns);
+	// While the program runs on, and until it asks for something else.
+	unsigned nth = 0;
+	while (ring_is_last_ticket(ring, miss->ticket) &&
+	       rulebook_publish_nearby(rules, stacks->space, miss->address, nth))
+		nth++;
 }
 
 static void drop_idle_keys(struct stacks *stacks)

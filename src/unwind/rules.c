@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "base/proc.h"
 #include "base/thread.h"
+#include "image/cfi.h"
 #include "unwind/module.h"
 #include "unwind/rule_rows.h"
 
@@ -11,6 +12,7 @@ enum {
 	MAX_HELD_IMAGES = 4096,
 	// A deeper stack misses again, further out.
 	MISS_FRAMES = 512,
+	NEARBY_CHUNKS = 32,
 };
 
 struct held_image {
@@ -177,4 +179,19 @@ void rulebook_serve_miss(struct rulebook *book, struct unwinder *unwinder, struc
 	size_t count = unwind_stack(unwinder, space, &input, frames, MISS_FRAMES).count;
 	for (size_t i = 0; i < count; i++)
 		publish(book, frames[i].mapping, frames[i].address);
+}
+
+bool rulebook_publish_nearby(struct rulebook *book, struct space *space, uint64_t address,
+			     unsigned nth)
+{
+	const struct mapping *mapping = space_find_known(space, address);
+	if (nth >= NEARBY_CHUNKS || !mapping || !mapping->image ||
+	    !rule_table_is_roomy(&book->table))
+		return false;
+	uint64_t distance = (nth / 2 + 1) * (uint64_t)RULE_CHUNK_BYTES;
+	address = nth % 2 ? address - distance : address + distance;
+	struct cfi_function function;
+	if (cfi_find(mapping->image, address - mapping->bias, &function))
+		publish(book, mapping, address);
+	return true;
 }

@@ -27,3 +27,8 @@ uint64_t rulebook_load_module(struct rulebook *book, struct space *space,
 // The caller then answers the ticket.
 void rulebook_serve_miss(struct rulebook *book, struct unwinder *unwinder, struct space *space,
 			 const struct record_miss *miss);
+
+// The next miss is often near the last. Publishes the nth nearest chunk of code, counting from 0.
+// Returns false once that is no longer worth while.
+bool rulebook_publish_nearby(struct rulebook *book, struct space *space, uint64_t address,
+			     unsigned nth);

@@ -337,6 +337,11 @@ bool ring_answer(struct ring_reader *reader, uint32_t ticket, uint64_t value)
 	return true;
 }
 
+bool ring_is_last_ticket(const struct ring_reader *reader, uint32_t ticket)
+{
+	return atomic_load(&reader->control->next_ticket) * 2 == ticket + 2;
+}
+
 void ring_beat(struct ring_reader *reader)
 {
 	atomic_fetch_add_explicit(&reader->control->heartbeat, 1, memory_order_relaxed);

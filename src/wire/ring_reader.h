@@ -56,6 +56,8 @@ uint64_t ring_backlog(const struct ring_reader *reader);
 
 // Wakes the thread that holds `ticket`. Returns false if it had stopped waiting.
 bool ring_answer(struct ring_reader *reader, uint32_t ticket, uint64_t value);
+// Whether no thread has taken a later one.
+bool ring_is_last_ticket(const struct ring_reader *reader, uint32_t ticket);
 
 // Shows waiting clients that the engine lives. Call it on every pass and tick; any thread may, and
 // one should while the worker is busy for longer than wire_config.patience_ms.

@@ -174,3 +174,12 @@ bool rule_table_publish(struct rule_table *table, uint64_t module_key, uint64_t 
 	pthread_mutex_unlock(&table->lock);
 	return published;
 }
+
+bool rule_table_is_roomy(struct rule_table *table)
+{
+	pthread_mutex_lock(&table->lock);
+	bool is_roomy =
+		table->chunk_count < MAX_CHUNKS / 4 && table->used_bytes < RULE_TABLE_BYTES / 4;
+	pthread_mutex_unlock(&table->lock);
+	return is_roomy;
+}

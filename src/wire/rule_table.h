@@ -45,6 +45,9 @@ void rule_table_deinit(struct rule_table *table);
 bool rule_table_publish(struct rule_table *table, uint64_t module_key, uint64_t chunk,
 			const struct rule_row *rows, size_t row_count);
 
+// Whether it can spare room for rules that nobody has asked for.
+bool rule_table_is_roomy(struct rule_table *table);
+
 // Lock-free and async-signal-safe. `memory` maps the table's first `size` bytes, on either side.
 // Rules that lie beyond those are RULE_UNKNOWN.
 struct rule rule_table_find(const void *memory, size_t size, uint64_t module_key, uint64_t address);
