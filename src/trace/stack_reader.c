@@ -305,15 +305,26 @@ static uint32_t resolve_frame(struct stack_reader *reader, struct interned_table
 	return intern(&reader->locations, &location, sizeof(location), NULL);
 }
 
+static uint32_t add_node(struct stack_reader *reader, struct read_node node)
+{
+	VEC_PUSH(&reader->nodes, node);
+	stack_reader_spend(reader, 1);
+	return reader->nodes.count - 1;
+}
+
+// Most nodes come straight after their parent. Those need no entry in the map.
 static uint32_t find_child(struct stack_reader *reader, uint32_t parent, uint32_t location)
 {
+	struct read_node child = { parent, location };
+	if (parent + 1 == reader->nodes.count)
+		return add_node(reader, child);
+	const struct read_node *next = &reader->nodes.items[parent + 1];
+	if (next->parent == parent && next->location == location)
+		return parent + 1;
 	struct map_entry *entry =
 		map_insert(&reader->node_by_edge, (uint64_t)parent << 32 | location);
-	if (!entry->value) {
-		entry->value = reader->nodes.count;
-		VEC_PUSH(&reader->nodes, (struct read_node){ parent, location });
-		stack_reader_spend(reader, 1);
-	}
+	if (!entry->value)
+		entry->value = add_node(reader, child);
 	return entry->value;
 }
 
