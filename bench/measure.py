@@ -33,6 +33,7 @@ class Run:
     memory: int
     size: int
     printed: str
+    ended_at: float  # By the clock that `date` shows.
 
 
 Runs = list[Run]
@@ -69,7 +70,7 @@ def run_once(command: Command) -> Run:
         ended, memory = os.pidfd_open(process.pid), 0
         while not select.select([ended], [], [], POLL_S if command.engine else None)[0]:
             memory = max(memory, engine_memory(process.pid, command.engine))
-        wall = time.perf_counter() - start
+        wall, ended_at = time.perf_counter() - start, time.time()
         os.close(ended)
         _, status, used = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
@@ -78,7 +79,7 @@ def run_once(command: Command) -> Run:
     if process.returncode:
         sys.exit(f"{command.words} exited with {process.returncode}:\n{printed}")
     size = sum(path.stat().st_size for path in outputs(command))
-    return Run(wall, used.ru_utime + used.ru_stime, memory, size, printed)
+    return Run(wall, used.ru_utime + used.ru_stime, memory, size, printed, ended_at)
 
 
 def interleave(commands: dict[str, Command], rounds: int) -> dict[str, Runs]:

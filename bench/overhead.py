@@ -4,6 +4,7 @@ import re
 import statistics
 import subprocess
 from collections.abc import Callable
+from dataclasses import replace
 
 from measure import Command, Run, Runs, cpu, median, ratio, wall
 from subjects import (BUILD, Settings, cairn, cairn_report, dormant, heaptrack, heaptrack_report,
@@ -52,6 +53,15 @@ def exact(settings: Settings) -> None:
                  ratio(runs["cairn report"], runs["heaptrack_print"], wall), 0.2)
 
 
+def telling_its_end(subject: Command) -> Command:
+    return replace(subject, words=["sh", "-c", '"$@" && date +"ended at %s.%N"', "-",
+                                   *subject.words])
+
+
+def time_after_end(run: Run) -> float:
+    return run.ended_at - float(re.findall(r"ended at ([\d.]+)", run.printed)[0])
+
+
 def compare_with_perf(name: str, runs: dict[str, Runs]) -> None:
     def total(figure: Callable[[Run], float], *tools: str) -> float:
         return sum(median(runs[tool], figure) for tool in tools)
@@ -61,15 +71,15 @@ def compare_with_perf(name: str, runs: dict[str, Runs]) -> None:
          total(cpu, *ours) / total(cpu, *theirs), 1)
     goal(f"--cpu on {name}, file size to perf's",
          ratio(runs[ours[0]], runs[theirs[0]], lambda run: run.size), 0.02)
-    # All of cairn's overhead is counted as if it came after the exit, and none of perf record's.
-    wait = max(total(wall, ours[0]) - total(wall, "bare"), 0) + total(wall, ours[1])
+    # perf record's own wait, of up to a second, is not held against it.
+    wait = total(time_after_end, ours[0]) + total(wall, ours[1])
     goal(f"--cpu on {name}, exit to report, to perf report", wait / total(wall, theirs[1]), 0.2)
 
 
 def cpu_samples(settings: Settings) -> None:
     """CPU profiles at 999 Hz, beside perf with DWARF stacks"""
     for name in settings.workloads:
-        subject = workload(name)
+        subject = telling_its_end(workload(name))
         runs = settings.measure({"bare": subject, "cairn --cpu": cairn(subject, "--cpu"),
                                  "cairn, both sources": cairn(subject, output="both.pftrace"),
                                  "perf record": perf_record(subject)})
