@@ -96,3 +96,9 @@ void dump_destroy(struct dump *dump);
 void dump_take_changes(struct dump *dump, struct ledger *ledger);
 
 size_t dump_memory_bytes(const struct dump *dump);
+
+// A generous size for the packets of a dump with so many rows or events.
+static inline uint64_t dump_packet_bytes(size_t row_count)
+{
+	return 1024 + row_count * 100;
+}

@@ -162,6 +162,10 @@ bool dump_writer_admit_heap(struct dump_writer *writer, const char *name)
 
 void dump_writer_add(struct dump_writer *writer, struct dump *dump)
 {
+	// The sink's pressure has to tell of dumps that are still on their way.
+	int64_t packet_bytes = (int64_t)dump_packet_bytes(dump->rows.count + dump->streamed.count);
+	sink_reserve(writer->output.sink, packet_bytes);
+	dump->reserved_bytes += packet_bytes;
 	size_t bytes = dump_memory_bytes(dump);
 	bytes += atomic_fetch_add(&writer->queued_bytes, bytes);
 	bool may_wait = (dump->end == HEAP_END_EXIT || dump->end == HEAP_END_EXEC) &&

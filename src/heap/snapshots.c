@@ -20,10 +20,7 @@ enum {
 	PEAK_STEPS = 40,
 	LEVELS_PER_AGE = 250,
 	MAX_LEVELS = 2048,
-	// Generous sizes of what a last dump writes.
-	DUMP_BYTES = 1024,
-	SITE_BYTES = 200,
-	FRAME_BYTES = 200,
+	FRAME_BYTES = 200, // A generous size for a new frame, with its names.
 	RESERVE_STEP_BYTES = 4096,
 };
 
@@ -114,8 +111,9 @@ static void reserve_for_last_dump(struct heap_profile *profile)
 {
 	uint64_t bytes =
 		(profile->stacks.frame_lookups - profile->dumped_frame_lookups) * FRAME_BYTES;
+	// Sites that have not changed since the last dump may do so once no more can be taken.
 	VEC_EACH(heap, &profile->heaps)
-		bytes += DUMP_BYTES + (*heap)->ledger.changed.count * SITE_BYTES;
+		bytes += dump_packet_bytes((*heap)->ledger.sites.count);
 	bytes = align_up(bytes, RESERVE_STEP_BYTES);
 	if (bytes != profile->reserved_bytes)
 		sink_reserve(profile->session->output.sink,
