@@ -313,7 +313,9 @@ enum ring_status ring_read(struct ring_reader *reader, union record *record)
 		return status;
 	}
 	reader->stalled_ns = 0;
-	if (UNLIKELY(reader->position - reader->released >= reader->size / 8))
+	// After the last record there may be no further call until a writer has found room.
+	if (UNLIKELY(reader->position - reader->released >= reader->size / 8 ||
+		     reader->position == reader->head))
 		release_room(reader);
 	return status;
 }

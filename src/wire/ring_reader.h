@@ -47,7 +47,7 @@ enum ring_status {
 };
 
 // Copies the next record out and checks it. Room is handed back to writers as reading goes, and
-// when it returns RING_EMPTY. After RING_CORRUPT, only close or deinit the reader.
+// whenever no backlog is left. After RING_CORRUPT, only close or deinit the reader.
 enum ring_status ring_read(struct ring_reader *reader, union record *record);
 
 // Bytes claimed and not yet read. To drain up to "now" while writers go on, read until

@@ -120,6 +120,30 @@ static void pass_record(struct test_ring *ring, uint64_t value, uint16_t frames)
 	assert_true(test_record_is_intact(&ring->record));
 }
 
+// A worker stops reading when its turn is over, and later skips a ring that has nothing in it.
+static void test_reading_the_last_record_hands_back_all_room(void **state)
+{
+	(void)state;
+	for (int parks = 0; parks < 2; parks++) {
+		struct test_ring *ring =
+			test_ring_create((struct wire_config){ .ring_bytes = 8192 });
+		struct ring_claim parked = { 0 }, claim;
+		if (parks)
+			assert_true(ring_try_claim(&ring->writer, TEST_RECORD_WORDS, &parked));
+		int count = 0;
+		for (; ring_try_claim(&ring->writer, TEST_RECORD_WORDS, &claim); count++)
+			test_ring_finish(&claim, 1, 0);
+		while (count--)
+			assert_int_equal(ring_read(&ring->reader, &ring->record), RING_RECORD);
+		if (parks) {
+			test_ring_finish(&parked, 2, 0);
+			assert_int_equal(ring_read(&ring->reader, &ring->record), RING_RECORD);
+		}
+		assert_int_equal(ring_free_bytes(&ring->writer), 8192);
+		test_ring_destroy(ring);
+	}
+}
+
 static void test_claims_that_are_never_finished_do_not_stop_the_ring(void **state)
 {
 	(void)state;
@@ -282,6 +306,7 @@ int main(void)
 		RING_TEST(test_holes_of_a_stopped_program_last_until_the_ring_is_closed),
 		RING_TEST(test_stepping_over_holes_is_no_sign_of_life),
 		RING_TEST(test_deserted_tickets_are_taken_over),
+		cmocka_unit_test(test_reading_the_last_record_hands_back_all_room),
 		cmocka_unit_test(test_claims_that_are_never_finished_do_not_stop_the_ring),
 		cmocka_unit_test(test_sizes_are_rounded_and_capped),
 		cmocka_unit_test(test_blocked_writer_gives_up),
