@@ -190,14 +190,14 @@ def test_a_file_that_is_being_written_is_left_alone(cairn, spawn, subject):
 
 
 def test_the_file_stays_within_max_size_and_has_the_last_snapshot(cairn, spawn, program):
-    record = spawn([cairn.path, "record", "-q", "--max-size", "3M", "--dump-every", "10ms",
+    record = spawn([cairn.path, "record", "-q", "--max-size", "2M", "--dump-every", "10ms",
                     program("record_worker.c")])
     ready_pid(record)
     # Long enough to fill the file, and then to change all that the last snapshot has to hold.
     for _ in range(100):
         ask(record)
     record.communicate()
-    assert record.returncode == 0 and Path(TRACE).stat().st_size <= 3 * MIB
+    assert record.returncode == 0 and Path(TRACE).stat().st_size <= 2 * MIB
     assert "thinned out" in cairn.report()
     assert cairn.total("live", "work") > 0
 
