@@ -69,16 +69,15 @@ static inline bool follow(struct session *session, const struct trail *trail,
 struct trail *trails_recall(struct session *session, const struct caller *start,
 			    struct walk_result *result_ret)
 {
-	uint64_t place = start->pc << 16 ^ start->sp;
+	uint64_t place = walk_mix(start->pc << 16, start->sp);
 	for (int tries = 1;; tries++) {
-		place *= UINT64_C(0x9e3779b97f4a7c15);
 		struct trail *trail = &session->tables->trails[(place >> 40) % TRAIL_COUNT];
 		uint64_t turn = 0;
 		if (follow(session, trail, start, result_ret, &turn))
 			return NULL;
 		if (!turn || tries == MAX_TRIES)
 			return trail;
-		place ^= turn;
+		place = walk_mix(place, turn);
 	}
 }
 
